@@ -1,0 +1,1 @@
+"""Many exams: the manifest and the run over it."""

@@ -1,0 +1,130 @@
+"""An exam: the images of one visit, and what is known about how they were acquired."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core.grid import Grid, Window
+from lobule.core.volume import Mask, Volume, read_only, require_same_grid
+from lobule.errors import GridError, InputError, Undefined
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acquisition:
+    """The scanner and its settings. What the files do not say is None."""
+
+    manufacturer: str | None = None
+    model: str | None = None
+    field_strength_t: float | None = None
+    repetition_time_ms: float | None = None
+    echo_time_ms: float | None = None
+    flip_angle_deg: float | None = None
+    contrast_agent: str | None = None
+    contrast_volume_ml: float | None = None
+    patient_weight_kg: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dce:
+    """A dynamic contrast-enhanced series.
+
+    Attributes
+    ----------
+    array
+        Read-only signal, indexed (phase, slice, row, column); phase 0 is before contrast. It may
+        be of an integer type, to halve the memory of a whole exam: convert before arithmetic.
+    times_s
+        Seconds from injection to each phase's centre, or None when unknown. The first is not
+        positive, and may be long before the injection.
+    """
+
+    array: NDArray[Any]
+    grid: Grid
+    times_s: NDArray[np.float64] | None = None
+    acquisition: Acquisition = field(default_factory=Acquisition)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "array", read_only(self.array))
+        if self.array.shape[1:] != self.grid.shape:
+            raise GridError(f"The phases are {self.array.shape[1:]}; the grid {self.grid.shape}.")
+        if self.n_post < 1:
+            raise InputError(
+                "A DCE exam needs a pre-contrast phase and at least one after contrast; found a "
+                "single phase. Give the folder or 4D file that holds all the phases."
+            )
+        if self.times_s is not None:
+            object.__setattr__(self, "times_s", read_only(np.array(self.times_s, dtype=float)))
+            self._check_times(self.times_s)
+
+    def _check_times(self, times: NDArray[np.float64]) -> None:
+        if times.shape != (len(self.array),):
+            raise InputError(
+                f"The exam has {len(self.array)} phases but {times.size} times were given. "
+                "Give one time per phase, the pre-contrast phase first."
+            )
+        if not (
+            np.isfinite(times).all() and (np.diff(times) > 0).all() and times[0] <= 0 < times[1]
+        ):
+            raise InputError(
+                "Phase times are seconds from injection: they must increase, with the pre-contrast "
+                f"phase at or below 0 and the others above, as in 0,90,180. Got {times.tolist()}."
+            )
+
+    @property
+    def n_post(self) -> int:
+        """The number of phases after contrast."""
+        return len(self.array) - 1
+
+    def known_times_s(self) -> NDArray[np.float64]:
+        """Return `times_s`, for a value that is undefined without them."""
+        if self.times_s is None:
+            raise Undefined("the phase times are unknown; give them with --times")
+        return self.times_s
+
+    def phase(self, index: int) -> Volume:
+        """Return one phase: 0 is before contrast, 1 the first after it, and -1 the last."""
+        if not -len(self.array) <= index <= self.n_post:
+            raise Undefined(f"the exam has no phase {index}, only {self.n_post} after contrast")
+        return Volume(self.array[index], self.grid)
+
+    def crop(self, window: Window) -> Self:
+        return replace(self, array=self.array[(slice(None), *window)], grid=self.grid.crop(window))
+
+    def on(self, grid: Grid) -> Self:
+        """Return the same voxels on a flip, permutation or crop of this series' grid."""
+        return replace(self, array=self.grid.view(self.array, grid), grid=grid)
+
+    def inside(self, mask: Mask) -> NDArray[np.float64]:
+        """Return the signal curves of the voxels in `mask`, as (phase, voxel)."""
+        require_same_grid(self.grid, mask.grid)
+        return self.crop(mask.window).array[:, mask.array[mask.window]].astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Exam:
+    """The images of one visit. It holds no outcome, and no name or birth date.
+
+    Attributes
+    ----------
+    tissues
+        Masks that the user supplied, on the DCE grid, by name: "breast" or "fgt".
+    patient_id, exam_id
+        What the files call the patient and the visit; "" when they do not say.
+    series
+        One line for each series found: whether it was used, and why.
+    assumptions
+        What had to be assumed to read the exam.
+    simulated
+        Whether lobule's simulator made the images.
+    """
+
+    dce: Dce
+    tissues: Mapping[str, Mask] = field(default_factory=dict)
+    patient_id: str = ""
+    exam_id: str = ""
+    series: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    simulated: bool = False

@@ -1,0 +1,91 @@
+"""Three-dimensional images and masks on a grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core.grid import Grid, Window
+from lobule.errors import GridError, Undefined
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a view that cannot be written to. Nothing is copied: exams are large."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def require_same_grid(first: Grid, second: Grid) -> None:
+    if not first.matches(second):
+        raise GridError(
+            f"Expected one grid; got two that differ (shapes {first.shape} and {second.shape}). "
+            "Place the mask on the image's grid first."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Read-only voxels, indexed (slice, row, column), on a grid.
+
+    The array keeps the type it came in, which may be an integer: convert before arithmetic.
+    """
+
+    array: NDArray[Any]
+    grid: Grid
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "array", read_only(self.array))
+        if self.array.shape != self.grid.shape:
+            raise GridError(f"The array is {self.array.shape}; its grid is {self.grid.shape}.")
+
+    def crop(self, window: Window) -> Self:
+        return type(self)(self.array[window], self.grid.crop(window))
+
+    def on(self, grid: Grid) -> Self:
+        """Return the same voxels on a flip, permutation or crop of this volume's grid."""
+        return type(self)(self.grid.view(self.array, grid), grid)
+
+    def inside(self, mask: "Mask") -> NDArray[np.float64]:
+        """Return the values of the voxels in `mask`."""
+        require_same_grid(self.grid, mask.grid)
+        return self.array[mask.window][mask.array[mask.window]].astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Mask(Volume):
+    """A region: true inside. Any other array is taken as "above zero"."""
+
+    def __post_init__(self) -> None:
+        array = np.asarray(self.array)
+        object.__setattr__(self, "array", array if array.dtype == bool else array > 0)
+        super().__post_init__()
+
+    @classmethod
+    def from_block(cls, block: NDArray[np.bool_], window: Window, grid: Grid) -> Self:
+        """Build the mask that is `block` in `window` and empty elsewhere."""
+        array = np.zeros(grid.shape, dtype=bool)
+        array[window] = block
+        return cls(array, grid)
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.array))
+
+    @property
+    def volume_mm3(self) -> float:
+        return self.count * self.grid.voxel_mm3
+
+    @cached_property
+    def window(self) -> Window:
+        """The bounding box. An empty mask has none, which makes its features undefined."""
+        window: list[slice] = []
+        for axis in range(3):
+            others = tuple(other for other in range(3) if other != axis)
+            hits = np.flatnonzero(self.array[tuple(window)].any(axis=others))
+            if hits.size == 0:
+                raise Undefined("the region is empty")
+            window.append(slice(int(hits[0]), int(hits[-1]) + 1))
+        return tuple(window)

@@ -1,0 +1,13 @@
+"""The exceptions that lobule raises on purpose. Any other is a bug."""
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix, and never a patient's details."""
+
+
+class GridError(InputError):
+    """Images or masks whose geometry does not fit together."""
+
+
+class Undefined(Exception):
+    """A value that does not exist for this case. The message is the reason that gets recorded."""

@@ -1,0 +1,1 @@
+"""Intermediate results that families share: images, maps and regions."""

@@ -1,0 +1,1 @@
+"""Image analysis as plain functions: preparation, segmentation, kinetics and filters."""

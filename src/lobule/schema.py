@@ -1,0 +1,55 @@
+"""What a feature table is made of: its keys, its columns' descriptions and its missing values."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+ROW_KEYS = ("patient", "exam", "lesion", "reader")
+
+CITATIONS = {
+    "aghaei2015": "Aghaei et al. 2015",
+    "baysal2022": "Baysal et al. 2022",
+    "birads": "ACR BI-RADS Atlas, 5th edition, MRI",
+    "hylton2012": "Hylton et al. 2012",
+    "ibsi": "Image Biomarker Standardisation Initiative (Zwanenburg et al. 2020)",
+    "lobule": "lobule",
+    "mahrooghy2015": "Mahrooghy et al. 2015",
+    "pyradiomics": "PyRadiomics (van Griethuysen et al. 2017)",
+    "saha2018": "Saha et al. 2018",
+    "wan2016": "Wan et al. 2016",
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One entry of the feature dictionary.
+
+    `meaning` gives the definition or formula, `unit` is "" for a pure number, and `cite` is a key
+    of `CITATIONS`. `interpreted` marks our best reading of a source that leaves it open.
+    """
+
+    name: str
+    meaning: str
+    unit: str = ""
+    cite: str = "lobule"
+    interpreted: bool = False
+    ibsi_id: str = ""
+
+
+class Missing(float):
+    """A NaN that knows why the value is undefined.
+
+    >>> value = Missing("the region is empty")
+    >>> value, value.reason
+    (nan, 'the region is empty')
+    """
+
+    reason: str
+
+    def __new__(cls, reason: str) -> Self:
+        value = super().__new__(cls, math.nan)
+        value.reason = reason
+        return value
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.reason,)
