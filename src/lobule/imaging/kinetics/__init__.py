@@ -1,0 +1,1 @@
+"""Contrast kinetics: enhancement curves, concentration, input functions and compartment models."""
