@@ -1,1 +1,60 @@
-"""Compiled loops: arrays in, arrays out. Importing a module of this package loads Numba."""
+"""Compiled loops: arrays in, arrays out.
+
+Importing this package imports Numba, so import a kernel inside the function that calls it.
+
+Numba checks no bounds, and compiles again for each dtype, layout and write flag. So each kernel has
+one calling wrapper, which validates its arguments and passes one kind of array. A kernel calls only
+kernels of its own file, because Numba's cache misses edits elsewhere.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numba
+from numba.core import event
+
+logger = logging.getLogger(__name__)
+
+_COMPILING = "Compiling lobule's numerical code. This takes some seconds, on first use only."
+_NOT_KEPT = (
+    "Compiling lobule's numerical code. Neither the install folder nor the home folder is "
+    "writable, so every run will do so: set NUMBA_CACHE_DIR to a writable folder."
+)
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile `function` on its first call, say so, and keep the result for later runs.
+
+    Use it as `@kernel`, or with Numba's options, as in `@kernel(fastmath={"reassoc", "contract"})`.
+    Division by zero gives infinity or NaN, as in NumPy. Numba keeps the code in `NUMBA_CACHE_DIR`,
+    else beside the source, else in the user's cache folder.
+    """
+    if function is None:
+        return partial(kernel, **options)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:  # Numba found no writable folder
+        return numba.njit(function, **options)
+
+
+@cache
+def _say_once(message: str) -> None:
+    logger.warning(message)
+
+
+class _CompileNotice(event.Listener):
+    """Numba sends this event only when it has to compile, not when it loads kept code."""
+
+    def on_start(self, compiling: event.Event) -> None:
+        dispatcher = compiling.data["dispatcher"]
+        if (dispatcher.py_func.__module__ or "").startswith(__name__):
+            _say_once(_COMPILING if dispatcher.stats.cache_path else _NOT_KEPT)
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
