@@ -16,6 +16,7 @@ import numba
 from numba.core import event
 
 logger = logging.getLogger(__name__)
+_njit: Callable[..., Any] = numba.njit  # its own annotations refuse options given as a mapping
 
 _COMPILING = "Compiling lobule's numerical code. This takes some seconds, on first use only."
 _NOT_KEPT = (
@@ -35,9 +36,9 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return partial(kernel, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     try:
-        return numba.njit(function, cache=True, **options)
+        return _njit(function, cache=True, **options)
     except RuntimeError:  # Numba found no writable folder
-        return numba.njit(function, **options)
+        return _njit(function, **options)
 
 
 @cache
