@@ -1,0 +1,7 @@
+"""Simulated breast exams with known truth."""
+
+from lobule.phantom.anatomy import Tissue
+from lobule.phantom.dicom import write_dicom
+from lobule.phantom.simulation import Phantom, simulate, storage_orders
+
+__all__ = ["Phantom", "Tissue", "simulate", "storage_orders", "write_dicom"]
