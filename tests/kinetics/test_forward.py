@@ -42,8 +42,8 @@ def test_parameters_broadcast_and_zero_leaks_nothing():
 
 
 def test_measured_input_starts_at_the_injection_not_at_the_baseline_scan():
-    plasma = input_function([0, 2, 1], [-300, 60, 120])
-    assert_allclose(plasma.at([-100, 0, 30, 90]), [0, 0, 1, 1.5])
+    plasma = input_function([0, 2, 1], [-300, 20, 120])
+    assert_allclose(plasma.at([-100, 0, 10, 70]), [0, 0, 1, 1.5])
 
 
 @pytest.mark.parametrize(

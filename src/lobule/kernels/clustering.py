@@ -1,14 +1,15 @@
 """One pass of fuzzy c-means over the points."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from lobule.kernels import kernel
 
 _BLOCK = 512  # points whose weights stay in the first-level cache
 _TOUCHING = 1e-30  # added to squared distances, so that a point on a centre needs no branch
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(fastmath={"reassoc", "contract"})
 def update_centers(
     points: NDArray[np.float64], centers: NDArray[np.float64], memberships: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], float]:

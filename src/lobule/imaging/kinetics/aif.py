@@ -11,6 +11,7 @@ from lobule.settings import suggest
 STANDARD_DOSE_MMOL_PER_KG = 0.1
 HEMATOCRIT = 0.42
 MAX_DURATION_S = 86_400
+_LONGEST_RISE_S = 31
 
 
 def parker(
@@ -67,6 +68,12 @@ class InputFunction:
             )
         if not (np.isfinite(self.plasma_mm).all() and self.plasma_mm.max() > 0):
             raise InputError("The input function must be finite and rise above 0 mM. Check it.")
+
+    @property
+    def arrival_s(self) -> float:
+        """The last sample before the curve passes a tenth of its peak, or else the first one."""
+        rising = int(np.argmax(self.plasma_mm > 0.1 * self.plasma_mm.max()))
+        return float(self.times_s[max(rising - 1, 0)])
 
     def at(self, times_s: ArrayLike) -> NDArray[np.float64]:
         return np.interp(np.asarray(times_s, dtype=float), self.times_s, self.plasma_mm, left=0)
@@ -137,4 +144,11 @@ def input_function(
         knots, plasma = knots[knots >= 0], plasma[knots >= 0]
         if knots[0] > 0:
             knots, plasma = np.append(0, knots), np.append(0, plasma)
+    peak = int(plasma.argmax())
+    if measured is not aif and peak and knots[peak] - knots[peak - 1] > _LONGEST_RISE_S:
+        raise InputError(
+            f"The input function has no sample for {knots[peak] - knots[peak - 1]:g} s before its "
+            'peak, so it misses the first pass. Use "parker", or give an InputFunction with its '
+            "own, finer times."
+        )
     return InputFunction(knots + delay_s, plasma)
