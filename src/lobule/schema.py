@@ -1,10 +1,16 @@
 """What a feature table is made of: its keys, its columns' descriptions and its missing values."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from lobule.errors import Undefined
+
 ROW_KEYS = ("patient", "exam", "lesion", "reader")
+
+Progress = Callable[[str, int, int], None]
+"""A callback for long work: the stage's name, the steps done and the steps in all."""
 
 CITATIONS = {
     "aghaei2015": "Aghaei et al. 2015",
@@ -53,3 +59,11 @@ class Missing(float):
 
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self.reason,)
+
+
+def or_missing(measure: Callable[[], float]) -> float:
+    """Return what `measure` gives, or `Missing` with the reason that it raises as `Undefined`."""
+    try:
+        return measure()
+    except Undefined as reason:
+        return Missing(str(reason))

@@ -5,10 +5,12 @@ recipe or model file can never name code of its own choosing. Values are checked
 class's annotations; bounds are written with `annotated_types`, as in `Annotated[int, Ge(1)]`.
 """
 
+import copy
 import difflib
 import inspect
+import tomllib
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -75,9 +77,66 @@ def dump(value: Any, kinds: Kinds) -> Any:
         return [dump(item, kinds) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
-    cls = type(value)
+    cls: type = type(value)
     kind = next((name for name, known in kinds.items() if known is cls), cls.__qualname__)
     return {"kind": kind} | {key: dump(getattr(value, key), kinds) for key in _parameters(cls)}
+
+
+def override(tables: Table, assignments: Iterable[str], kinds: Kinds) -> Table:
+    """Return a copy of nested `tables` with each KEY=VALUE applied.
+
+    KEY is a setting's name, after as many of its tables' names as it takes to tell it from others.
+    It may match in several tables of one kind. Settings left at their defaults match too.
+
+    >>> override({"ftv": {"a": 1}, "size": {"a": 1}}, ["ftv.a=9"], {})
+    {'ftv': {'a': 9}, 'size': {'a': 1}}
+    """
+    tables = copy.deepcopy(tables)
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"Cannot read the setting {assignment!r}. Write it as KEY=VALUE.")
+        *parents, name = key.split(".")
+        places = list(_places(tables, kinds, ()))
+        hits = [(path, table) for path, table in places if path[-1] == name]
+        found = [(path, table) for path, table in hits if _in_order(parents, path[:-1])]
+        if not found:
+            known = {".".join(path[-len(parents) - 1 :]) for path, _ in hits or places}
+            raise InputError(f"There is no setting {key!r}. {suggest(key, sorted(known))}")
+        if len({table.get("kind", path[-2:]) for path, table in found}) > 1:
+            choices = ", ".join(".".join(path) for path, _ in found)
+            raise InputError(f"The setting {key!r} is ambiguous. Write one of {choices}.")
+        for _, table in found:
+            table[name] = _value(text)
+    return tables
+
+
+def _places(
+    table: Table, kinds: Kinds, path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], Table]]:
+    """Yield the dotted path of every setting, with the table that holds it."""
+    kind = kinds.get(str(table.get("kind")))
+    for key in dict.fromkeys([*table, *(_parameters(kind) if kind else ())]):
+        yield (*path, key), table
+        value = table.get(key)
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, dict):
+                yield from _places(child, kinds, (*path, key))
+
+
+def _in_order(wanted: Iterable[str], path: Iterable[str]) -> bool:
+    remaining = iter(path)
+    return all(name in remaining for name in wanted)
+
+
+def _value(text: str) -> Any:
+    """Read a TOML value; lists need no brackets, and words no quotes."""
+    for spelling in (text, f"[{text}]"):
+        try:
+            return tomllib.loads(f"value = {spelling}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            continue
+    return [word.strip() for word in text.split(",")] if "," in text else text
 
 
 @cache
@@ -96,9 +155,10 @@ def _argument(value: Any, annotation: Any, kinds: Kinds, where: str, named: Tabl
         return None
     for option in options:
         base = get_origin(option) or option
-        if base is tuple and isinstance(value, list) and get_args(option)[1:] == (...,):
-            item = get_args(option)[0]
-            return tuple(_argument(each, item, kinds, where, named) for each in value)
+        listed = isinstance(value, list)
+        if base is tuple and get_args(option)[1:] == (...,) and (listed or not union):
+            item, items = get_args(option)[0], value if listed else [value]
+            return tuple(_argument(each, item, kinds, where, named) for each in items)
         fits = [name for name, cls in kinds.items() if _satisfies(cls, base)]
         if fits:
             built = build(value, kinds, where=where, named=named)

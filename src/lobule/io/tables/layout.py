@@ -1,0 +1,125 @@
+"""Where the table is on a sheet: under titles and legends, and above totals and footnotes."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lobule.errors import InputError
+from lobule.io.tables.cells import Cell, Rows
+from lobule.io.tables.names import is_identifier, plain_name
+from lobule.io.tables.values import as_text, is_missing, is_number
+
+log = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 50
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd|min|max|count)\b:?( .*)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Column names, and the data rows with their line numbers."""
+
+    names: list[str]
+    rows: Rows
+    lines: list[int]
+
+
+def find_layout(sheet: Rows, wanted: Sequence[str]) -> Layout:
+    """Find the header and data rows; `wanted` are names that the header is expected to hold."""
+    lines = [n for n, row in enumerate(sheet, 1) if row.count("") < len(row)]
+    rows = [sheet[n - 1] for n in lines]
+    if not rows:
+        return Layout([], [], [])
+    width = max(map(len, rows))
+    start = _header_index(rows[:_SAMPLE_ROWS], wanted)
+    n_header = len(rows[start])
+    header, *rows = (row + [""] * (width - len(row)) for row in rows[start:])
+    lines = lines[start + 1 :]
+    names = [as_text(cell) for cell in header]
+    key = next((i for i, name in enumerate(names) if is_identifier(name)), None)
+    while rows and _is_legend(rows[0], rows[1:_SAMPLE_ROWS], key):
+        log.debug("Line %d is part of the header.", lines[0])
+        names = _fill_names(names, rows.pop(0))
+        lines.pop(0)
+    while len(rows) > 1 and _is_footer(rows[-1], rows[:-1][:_SAMPLE_ROWS], key):
+        log.info("Line %d holds a total or a note, and is left out.", lines[-1])
+        rows.pop()
+        lines.pop()
+    for line, row in zip(lines, rows, strict=True):
+        if any(cell != "" for cell in row[n_header:]):
+            raise InputError(
+                f"Line {line} has more cells than the header's {n_header}. "
+                "Put quotation marks round a value that holds the separator, such as a box."
+            )
+    kept = [i for i, row in enumerate(rows) if row != header]  # pasted tables repeat their header
+    return Layout(_distinct(names), [rows[i] for i in kept], [lines[i] for i in kept])
+
+
+def _header_index(rows: Rows, wanted: Sequence[str]) -> int:
+    """The header is the first row that is wide and made of words, or the one with wanted names."""
+    wanted_names = {plain_name(name) for name in wanted}
+    filled = [[cell for cell in row if cell != ""] for row in rows]
+    widest = max(map(len, filled))
+
+    def evidence(cells: list[Cell]) -> tuple[bool, bool, bool]:
+        wide = len(cells) > 0.6 * widest
+        named = not wanted_names.isdisjoint(map(plain_name, cells)) if wanted_names else False
+        keyed = any(map(is_identifier, cells[:8]))
+        return named and (wide or keyed or len(cells) > 1), wide and keyed, wide
+
+    # A row of data cannot be the header, whatever it holds: stop at the first one.
+    first_data = next(
+        (i for i, cells in enumerate(filled) if i and 2 * sum(map(is_number, cells)) > widest), None
+    )
+    candidates = filled[:first_data]
+    return max(range(len(candidates)), key=lambda i: evidence(candidates[i]))
+
+
+def _numeric_columns(rows: Rows) -> list[bool]:
+    known = (
+        [cell for cell in column if not is_missing(cell)] for column in zip(*rows, strict=True)
+    )
+    return [bool(cells) and all(map(is_number, cells)) for cells in known]
+
+
+def _is_legend(row: list[Cell], below: Rows, key: int | None) -> bool:
+    """Units and code keys are words in columns of numbers, on a row that names no patient."""
+    if not below or any(map(is_number, row)):
+        return False
+    numeric = _numeric_columns(below)
+    words = sum(n and not is_missing(cell) for cell, n in zip(row, numeric, strict=True))
+    unnamed = row[key or 0] == "" and all(other[key or 0] != "" for other in below)
+    return words >= 1 if unnamed else words >= 2 and words == sum(numeric)
+
+
+def _is_footer(row: list[Cell], above: Rows, key: int | None) -> bool:
+    filled = [cell for cell in row if cell != ""]
+    words = [cell for cell in filled if isinstance(cell, str) and not is_number(cell)]
+    labels = [as_text(other[key or 0]) for other in above]
+    if len(words) == 1 and words[0] == filled[0] and _TOTAL.fullmatch(words[0]):
+        return key is not None or sum(map(bool, map(_TOTAL.fullmatch, labels))) < len(labels) / 2
+    if len(filled) == len(words) == 1 and len(row) > 1:
+        return " " in words[0] and not re.search(r"[/\\]\D", words[0]) and " " not in labels[0]
+    return key is not None and row[key] == "" and not words and bool(labels[0])
+
+
+def _fill_names(names: list[str], legend: list[Cell]) -> list[str]:
+    """Name the columns under a merged heading by that heading and their own."""
+    filled, heading = [], ""
+    for name, cell in zip(names, legend, strict=True):
+        heading = name or heading
+        filled.append(name or (f"{heading}: {cell}".lstrip(": ") if cell != "" else ""))
+    return filled
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Number repeated names, so that none of them passes for the only one."""
+    names = [" ".join(name.split()) for name in names]
+    totals, seen = Counter(names), Counter[str]()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(f"{name} ({seen[name]})" if name and totals[name] > 1 else name)
+    return distinct

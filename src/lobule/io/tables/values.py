@@ -1,0 +1,94 @@
+"""Columns of cells to numbers or text, whichever decimal mark they were typed with."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.errors import InputError
+from lobule.io.tables.cells import Cell
+
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "nc", "np", "null", "<na>", "#n/a", "#div/0!", "#null!"}
+_MISSING_NUMBER = _MISSING | {"-", "--", "\u2013", "\u2014", ".", "?", "none", "unknown", "missing"}
+_SPELLING = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": " ", "'": " "})
+_NOT_OF_A_NUMBER = re.compile(r"[^-+0-9.,eE \0]")
+_LEADING_ZERO = re.compile(r"\0(0[0-9]+)\0")
+# With each decimal mark, a number whose thousands may be set apart by the other mark or a space.
+_GROUPED = {
+    mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other} ]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def is_missing(cell: Cell) -> bool:
+    return isinstance(cell, str) and cell.lower() in _MISSING_NUMBER
+
+
+def is_number(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(_readings([cell]))
+
+
+def as_text(cell: Cell) -> str:
+    """Return a cell as a spreadsheet shows it: 1001, not 1001.0."""
+    return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def text_column(cells: Sequence[Cell], *, keep_markers: bool) -> list[str | None]:
+    """Return text, with None where it is empty or, unless `keep_markers`, a marker such as NA."""
+    missing = {""} if keep_markers else _MISSING
+    return [None if text.lower() in missing else text for text in map(as_text, cells)]
+
+
+def number_columns(columns: Mapping[str, Sequence[Cell]]) -> dict[str, NDArray[np.float64]]:
+    """Return those of `columns` that hold only numbers and missing values.
+
+    1.234 and 1,234 can each be read two ways, so the rest of the table decides. Without any sign,
+    a point is a decimal point and a comma is refused.
+    """
+    readings = {name: found for name, cells in columns.items() if (found := _column(cells))}
+    certain = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    numbers = {}
+    for name, found in readings.items():
+        if len(found) == 2 and not np.array_equal(found["."], found[","], equal_nan=True):
+            doubtful = columns[name][np.flatnonzero(abs(found["."] - found[","]) > 0)[0]]
+            if len(certain) == 2 or (not certain and "," in str(doubtful)):
+                raise InputError(
+                    f"The column {name!r} holds {doubtful}, whose mark could be a decimal or a "
+                    "thousands separator. Save the table with decimal points, or as .xlsx."
+                )
+        numbers[name] = found[min(found, key=lambda mark: mark not in (certain or "."))]
+    return numbers
+
+
+def _column(cells: Sequence[Cell]) -> dict[str, NDArray[np.float64]]:
+    """Return a column's values under each decimal mark with which all of it can be read."""
+    stored = np.array([np.nan if isinstance(cell, str) else cell for cell in cells])
+    typed = [
+        i
+        for i, cell in enumerate(cells)
+        if isinstance(cell, str) and cell.lower() not in _MISSING_NUMBER
+    ]
+    columns = {}
+    for mark, values in _readings([str(cells[i]) for i in typed]).items():
+        columns[mark] = stored.copy()
+        columns[mark][typed] = values
+    return columns
+
+
+def _readings(texts: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+    """Read all of `texts` with each decimal mark. Codes such as 007 are not numbers."""
+    joined = "\0".join(["", *texts, ""]).translate(_SPELLING).lower()
+    joined = joined.replace(" %\0", "\0").replace("%\0", "\0").replace("inf\0", "1e999\0")
+    if _NOT_OF_A_NUMBER.search(joined) or _LEADING_ZERO.search(joined):
+        return {}
+    readings = {}
+    for mark, other in (".,", ",."):
+        grouped = other in joined or " " in joined
+        if grouped and not all(map(_GROUPED[mark].fullmatch, joined.split("\0"))):
+            continue
+        plain = joined.replace(other, "").replace(" ", "").replace(mark, ".")
+        with suppress(ValueError):
+            readings[mark] = np.array(plain.split("\0")[1:-1], dtype=float)
+    return readings

@@ -1,0 +1,27 @@
+"""CSV that a spreadsheet shows as it is, and never runs."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+# Text that a spreadsheet would run, or that would read back as such text with its guard removed.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write UTF-8 CSV. Formula-like text gets a leading apostrophe, which `read_table` removes."""
+    text = frame.select_dtypes(exclude=["number", "bool"])
+    safe = frame.copy(deep=False)
+    for name in text.columns:
+        safe[name] = text[name].map(_guard)
+    safe.rename(columns=_guard).to_csv(path, index=False, lineterminator="\n")
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _guard(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
