@@ -117,6 +117,8 @@ class Exam:
         One line for each series found: whether it was used, and why.
     assumptions
         What had to be assumed to read the exam.
+    flags
+        Doubts about the images, as sentences under short names.
     simulated
         Whether lobule's simulator made the images.
     """
@@ -127,4 +129,5 @@ class Exam:
     exam_id: str = ""
     series: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+    flags: Mapping[str, str] = field(default_factory=dict)
     simulated: bool = False

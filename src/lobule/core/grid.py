@@ -176,8 +176,8 @@ class Grid:
             and self._holds(target, mapping)
         ):
             raise GridError("The two grids do not share their voxels. Resample one onto the other.")
-        block = array[(..., *map(slice, low, high))]
-        block = np.flip(block, [axis - 3 for axis in range(3) if turn[axis].sum() < 0])
+        block = array[..., low[0] : high[0], low[1] : high[1], low[2] : high[2]]
+        block = np.flip(block, tuple(axis - 3 for axis in range(3) if turn[axis].sum() < 0))
         return np.moveaxis(block, np.abs(turn).argmax(axis=0) - 3, (-3, -2, -1))
 
     def _holds(self, other: "Grid", mapping: NDArray[Any]) -> bool:

@@ -35,7 +35,8 @@ class Box:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        rest, found = text.strip().lower(), []
+        rest = text.strip().lower()
+        found: list[tuple[str, tuple[int, int]]] = []
         while len(found) < 3 and (match := _RANGE.match(rest)):
             axis, first, last = match.groups()
             found.append((_SPELLINGS.get(axis, axis), (int(first), int(last or first))))
@@ -72,7 +73,7 @@ class Box:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lesion:
-    """One reader's hint for one lesion: a mask on the DCE grid, a box, a seed in LPS, or nothing."""
+    """One reader's hint for a lesion: a mask on the DCE grid, a box, a seed in LPS, or none."""
 
     name: str = "1"
     reader: str = "1"

@@ -1,0 +1,49 @@
+"""Masks onto another grid, by patient coordinates."""
+
+import numpy as np
+
+from lobule.core import Grid, Mask
+from lobule.errors import GridError, InputError
+
+
+def place_mask(mask: Mask, grid: Grid) -> Mask:
+    """Return `mask` on `grid`: each voxel takes the value of the nearest one of `mask`.
+
+    Raises `GridError` when nothing of the mask lands on the grid.
+    """
+    if not mask.count:
+        raise InputError("The mask is empty. Check that the right file and segment were given.")
+    if mask.grid.matches(grid):
+        return Mask(mask.array, grid)
+    source = mask.crop(mask.window)
+    outline = np.array(list(np.ndindex(2, 2, 2))) * source.grid.shape - 0.5
+    reach = grid.to_index(source.grid.to_patient(outline))
+    low = np.clip(np.floor(reach.min(axis=0)), 0, np.array(grid.shape) - 1).astype(int)
+    high = np.clip(np.ceil(reach.max(axis=0)) + 1, low + 1, grid.shape).astype(int)
+    window = tuple(map(slice, low.tolist(), high.tolist()))
+    target = grid.crop(window)
+    block = _nearest(source, target)
+    if not block.any():
+        raise GridError(
+            "The mask misses the image: in patient coordinates, none of it lies on a voxel. "
+            "Check that it was drawn on this exam and saved with its origin and orientation."
+        )
+    return Mask.from_block(block, window, grid)
+
+
+def share_outside(mask: Mask, grid: Grid) -> float:
+    """Return the share of the voxels of `mask` that lie beyond the edges of `grid`."""
+    source = mask.crop(mask.window)
+    indices = grid.to_index(source.grid.to_patient(np.argwhere(source.array)))
+    return float(((indices < -0.5) | (indices > np.array(grid.shape) - 0.5)).any(axis=1).mean())
+
+
+def _nearest(mask: Mask, grid: Grid) -> np.ndarray:
+    from scipy import ndimage
+
+    mapping = np.linalg.solve(mask.grid.affine, grid.affine)
+    mapping[:3, 3] += 1e-4  # rounding must not decide voxels that lie halfway between two
+    voxels = mask.array.view(np.uint8)
+    return ndimage.affine_transform(
+        voxels, mapping, output_shape=grid.shape, order=0, mode="grid-constant"
+    ).view(bool)

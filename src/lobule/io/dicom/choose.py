@@ -1,0 +1,269 @@
+"""Which series are the DCE phases, and why the others are not."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lobule.core import Grid
+from lobule.errors import InputError
+from lobule.io.dicom.frames import Frame
+from lobule.io.dicom.pixels import read_signal
+from lobule.io.dicom.stacks import Stack, same_plane, stored_backwards
+from lobule.io.dicom.timing import plausible, read_clock
+from lobule.io.phase_names import post_number, says_post, says_pre
+
+
+def _any_word(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9])({pattern})(?![a-z])", re.IGNORECASE)
+
+
+# What a series is, by its ImageType and by its description. DERIVED alone says nothing, as Dixon
+# water images carry it.
+_NOT_PHASES = {
+    "a mosaic": ({"MOSAIC"}, None),
+    "a localizer": ({"LOCALIZER"}, _any_word("loc|locali[sz]er|locator|scout|survey|calibration")),
+    "diffusion-weighted": (
+        {"DIFFUSION", "ADC", "TRACEW"},
+        _any_word(r"dwi?|dwssfse|dti|diff\w*|adc"),
+    ),
+    "a subtraction": (
+        {"SUB", "SUBTRACTION"},
+        _any_word(r"sub|subs|subtr\w*|\(\d+/\d+/[\d.]+\)-\(\d+/\d+/[\d.]+\)"),
+    ),
+    "a projection or reformat": (
+        {"MIP", "MPR", "REFORMATTED", "PROJECTION IMAGE", "MIP_SAG", "MIP_COR", "MIP_TRA"},
+        _any_word(r"mip|mpr|pjn|reformat\w*"),
+    ),
+    "a computed map": ({"SER", "PE1", "PE2"}, _any_word(r"ser|pe\d+|ttp|pei|wash\W?(in|out)|cad")),
+    "a Dixon image other than water": (
+        {"F", "FAT", "IP", "OP", "IN_PHASE", "OUT_OF_PHASE", "OPP_PHASE"},
+        re.compile(r"^(fat|ip|op|inphase|outphase) ?:|_(f|in|opp)$", re.IGNORECASE),
+    ),
+    "not a magnitude image": ({"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}, None),
+}
+_FAT_SUPPRESSED = {"FS", "SFS", "WE"}
+_LONGEST_T1_TR_MS = 450
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The frames of each DCE volume, in stored order, and a line on every series."""
+
+    volumes: list[list[Frame]]
+    grid: Grid
+    series: list[int]
+    lines: tuple[str, ...]
+    flags: dict[str, str]
+
+
+class NoDce(InputError):
+    """A study without a DCE series, as opposed to one whose DCE series is broken."""
+
+
+def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice:
+    """Pick the DCE phases among one study's stacks, or among the series `numbers` alone."""
+    if absent := set(numbers) - {stack.first.series_number for stack in stacks}:
+        found = "; ".join(dict.fromkeys(stack.label for stack in stacks))
+        raise InputError(f"There is no series {min(absent)}. Choose from {found}.")
+    alone = len({stack.first.series_uid for stack in stacks}) == 1
+    reasons = {stack: _objection(stack, numbers, alone) for stack in stacks}
+    groups = _groups([stack for stack in stacks if not reasons[stack]], lenient=bool(numbers))
+    chosen = _best(groups, reasons)
+    if len(groups) > 1 and numbers:
+        raise InputError("The series given differ in geometry, so they are not one DCE series.")
+    grid = _common_grid(chosen)
+    phases = _phases(chosen, reasons, check_names=not numbers)
+    backwards = stored_backwards(phases[0][1])
+    for stack in chosen:
+        places = [str(i) for i, (source, _) in enumerate(phases, 1) if source is stack]
+        if places:
+            span = " to ".join(dict.fromkeys((places[0], places[-1])))
+            reasons[stack] = f"used, as DCE volume {span} of {len(phases)}"
+    return Choice(
+        volumes=[frames[::-1] if backwards else frames for _, frames in phases],
+        grid=grid.crop((slice(None, None, -1 if backwards else 1), slice(None), slice(None))),
+        series=list(dict.fromkeys(stack.first.series_number for stack, _ in phases)),
+        lines=tuple(dict.fromkeys(f"{stack.label}: {reasons[stack]}" for stack in stacks)),
+        flags=_doubts(chosen),
+    )
+
+
+def _objection(stack: Stack, numbers: Collection[int], alone: bool) -> str:
+    """Return why a stack cannot hold DCE phases, or "" if it can."""
+    frame = stack.first
+    if numbers and frame.series_number not in numbers:
+        return "not among the series given"
+    if frame.modality not in ("MR", "") or not frame.is_placed or frame.samples != 1:
+        return f"not an MR volume ({frame.modality or 'unknown kind'})"
+    types = {*frame.image_type[2:], frame.component}
+    if frame.ge_component in (1, 2, 3) and frame.made_by("GE"):
+        types.add("PHASE")
+    for reason, (marks, name) in _NOT_PHASES.items():
+        if types & marks or (name and not numbers and name.search(frame.description)):
+            return reason
+    if not (numbers or alone or _is_t1_gradient_echo(frame)):
+        return "not a T1-weighted gradient echo"
+    return ""
+
+
+def _is_t1_gradient_echo(frame: Frame) -> bool:
+    slow = (frame.repetition_time_ms or 0) > _LONGEST_T1_TR_MS
+    return not slow and not {"SE", "EP"} & set(frame.sequence)
+
+
+def _groups(stacks: Sequence[Stack], *, lenient: bool) -> list[list[Stack]]:
+    """Gather stacks that one protocol could have acquired, even if some lack slices."""
+    groups: list[list[Stack]] = []
+    for stack in sorted(stacks, key=lambda each: -len(each.slices)):
+        for group in groups:
+            if _same_place(group[0], stack) and (lenient or _same_protocol(group[0], stack)):
+                group.append(stack)
+                break
+        else:
+            groups.append([stack])
+    return [sorted(group, key=stacks.index) for group in groups]
+
+
+def _same_place(whole: Stack, part: Stack) -> bool:
+    if not same_plane(whole.first, part.first):
+        return False
+    mine, theirs = (np.array([f[0].position for f in stack.slices]) for stack in (whole, part))
+    apart = np.linalg.norm(theirs[:, None] - mine, axis=-1).min(axis=1)
+    return bool(np.median(apart) < 0.25 * min(whole.first.pixel_spacing))
+
+
+def _same_protocol(one: Stack, other: Stack) -> bool:
+    def kind(frame: Frame) -> tuple[bool, bool]:
+        return frame.image_type[:1] == ("DERIVED",), bool(_FAT_SUPPRESSED & set(frame.options))
+
+    return kind(one.first) == kind(other.first) and all(
+        math.isclose(getattr(one.first, key) or 0, getattr(other.first, key) or 0, rel_tol=0.08)
+        for key in ("repetition_time_ms", "echo_time_ms", "flip_angle_deg")
+    )
+
+
+def _best(groups: list[list[Stack]], reasons: dict[Stack, str]) -> list[Stack]:
+    """Prefer three volumes or more, then originals, then the finer image, then more volumes."""
+
+    def merit(group: list[Stack]) -> tuple[int, ...]:
+        frame, count = group[0].first, sum(stack.n_volumes for stack in group)
+        voxels = frame.rows * frame.columns * max(len(stack.slices) for stack in group)
+        return min(count, 3), frame.image_type[:1] != ("DERIVED",), voxels, count
+
+    ranked = sorted(groups, key=merit, reverse=True)
+    if not ranked or merit(ranked[0])[0] < 2:
+        found = [f"{stack.label} is {why or 'a single phase'}" for stack, why in reasons.items()]
+        raise NoDce(
+            "Found no DCE series, which needs a pre-contrast phase and at least one after "
+            f"contrast: {'; '.join(list(dict.fromkeys(found))[:12])}. "
+            "Give the folder that holds all the phases."
+        )
+    if len(ranked) > 1 and merit(ranked[0]) == merit(ranked[1]):
+        first, second = (_numbers(group) for group in ranked[:2])
+        raise InputError(
+            f"There are two DCE series, one in series {first} and one in {second}. "
+            f"Choose one, as in --series {first}."
+        )
+    for group in ranked[1:]:
+        lesser = "dynamic too, but derived, coarser or shorter than the series used"
+        single = "a single volume, of another geometry or protocol than the DCE series"
+        reasons |= dict.fromkeys(group, lesser if merit(group)[0] > 1 else single)
+    _check_strays(ranked[0], [stack for group in ranked[1:] for stack in group])
+    return ranked[0]
+
+
+def _check_strays(chosen: list[Stack], others: list[Stack]) -> None:
+    """Refuse to leave out a phase that was planned again: the next would take its place."""
+    first = chosen[0].first
+    names = {stack.first.description for stack in chosen}
+    for stack in others:
+        sibling = stack.first.description in names or says_pre(stack.first.description)
+        if (
+            sibling
+            and stack.n_volumes == 1
+            and not any(map(says_pre, names))
+            and (stack.first.rows, len(stack.slices)) == (first.rows, len(chosen[0].slices))
+            and _same_protocol(stack, chosen[0])
+            and sum(each.first.description == stack.first.description for each in others) == 1
+        ):
+            raise InputError(
+                f"It seems that {stack.label} is a DCE phase, but it lies on another grid than "
+                f"series {_numbers(chosen)}. If those hold the pre-contrast phase, give --series "
+                f"{_numbers(chosen)}. Otherwise register the phases and give them as NIfTI."
+            )
+
+
+def _common_grid(stacks: list[Stack]) -> Grid:
+    whole = max(stacks, key=lambda stack: len(stack.slices))
+    for stack in stacks:
+        apart = np.abs(whole.depths_mm[:, None] - stack.depths_mm).min(axis=1)
+        if apart.max() > 0.25 * min(whole.first.pixel_spacing):
+            raise stack.missing(whole.slices[int(apart.argmax())][0].position)
+    return whole.grid()
+
+
+def _phases(
+    stacks: list[Stack], reasons: dict[Stack, str], *, check_names: bool
+) -> list[tuple[Stack, list[Frame]]]:
+    """Put the volumes in order: by the clock where it is sound, and else by series number."""
+    phases: list[tuple[Stack, list[Frame]]] = []
+    for stack in stacks:
+        reasons[stack] = "a copy of another series"
+        for frames in stack.volumes():
+            if not any(_is_copy(frames, earlier) for _, earlier in phases):
+                phases.append((stack, frames))
+    starts = read_clock([frames for _, frames in phases], "AcquisitionTime")
+    if len(stacks) > 1 and starts is not None and plausible(np.sort(starts), "AcquisitionTime"):
+        phases = [phases[i] for i in np.argsort(starts)]
+    names = [stack.first.description if stack.n_volumes == 1 else "" for stack, _ in phases]
+    start = max((i for i, name in enumerate(names[:-1]) if says_pre(name)), default=0)
+    reasons |= {stack: "before the pre-contrast phase" for stack, _ in phases[:start]}
+    if check_names:
+        _check_names(names[start:], _numbers([stack for stack, _ in phases[start:]]))
+    if len(phases) - start < 2:
+        raise NoDce("Found only copies of a single phase. Give the folder that holds them all.")
+    return phases[start:]
+
+
+def _is_copy(one: list[Frame], other: list[Frame]) -> bool:
+    def clocks(frame: Frame) -> tuple[object, ...]:
+        return frame.acquisition_s, frame.trigger_ms, frame.temporal_position
+
+    return clocks(one[0]) == clocks(other[0]) and all(
+        np.array_equal(*read_signal(pair)) for pair in zip(one, other, strict=True)
+    )
+
+
+def _check_names(names: list[str], numbers: str) -> None:
+    """Refuse phases whose names say that one is absent."""
+    fix = f"Add it to the folder, or give --series {numbers} if these are all the phases."
+    claimed = [post_number(name) or 0 for name in names]
+    if all(map(says_pre, names)):
+        raise NoDce(f"Every phase is named as before contrast, and none as after. {fix}")
+    if says_post(names[0]) and (len(set(names)) > 1 or claimed[0]):
+        raise InputError(f'The pre-contrast phase is missing: the first is "{names[0]}". {fix}')
+    for position, number in enumerate(claimed):
+        if number > position:
+            raise InputError(
+                f'Post-contrast phase {position} is missing: next comes "{names[position]}". {fix}'
+            )
+
+
+def _doubts(stacks: list[Stack]) -> dict[str, str]:
+    frame, flags = stacks[0].first, {}
+    if not _is_t1_gradient_echo(frame):
+        flags["sequence"] = "The series is not a T1-weighted gradient echo, so it may not be DCE."
+    philips = (frame.manufacturer or "").upper().startswith("PHILIPS")
+    if philips and len(stacks) > 1 and not all(stack.first.philips_slope for stack in stacks):
+        flags["scale lost"] = (
+            "Philips scales each series on its own, and the private tag that undoes this is gone. "
+            "Enhancement may be wrong: export again with private tags kept."
+        )
+    return flags
+
+
+def _numbers(stacks: Sequence[Stack]) -> str:
+    return ",".join(dict.fromkeys(str(stack.first.series_number) for stack in stacks))

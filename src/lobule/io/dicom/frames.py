@@ -1,0 +1,256 @@
+"""The header of every image in a DICOM file, classic or enhanced, as one flat record.
+
+Only the tags that `Frame` names are read, so a patient's name and birth date never are.
+"""
+
+import logging
+import os
+import re
+import struct
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
+from typing import Any
+
+import pydicom
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.dataset import Dataset
+from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.multival import MultiValue
+from pydicom.tag import Tag
+
+from lobule.errors import InputError
+from lobule.io.limits import check_voxels
+
+log = logging.getLogger(__name__)
+
+# What pydicom raises on a damaged file.
+DAMAGE = (
+    *(InvalidDicomError, BytesLengthException, EOFError, OSError, struct.error, RuntimeError),
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
+)
+_CLOCK = re.compile(r"(?:\d{8})?(\d\d):?(\d\d):?(\d\d(?:\.\d*)?)?(?:[+-]\d{4})?")
+_PIXELS, _SHARED, _PER_FRAME = Tag("PixelData"), Tag(0x52009229), Tag(0x52009230)
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, MultiValue | list | tuple) else [value]
+
+
+def _text(value: Any) -> str:
+    return "\\".join(map(str, _items(value))).strip()
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    return tuple(str(item).strip().upper() for item in _items(value))
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    return tuple(map(float, _items(value)))
+
+
+def _number(value: Any) -> float:
+    return float(_items(value)[0])
+
+
+def _seconds(value: Any) -> float | None:
+    """Return the time of day of a DICOM time or date-time."""
+    match = _CLOCK.fullmatch(_text(value))
+    return match and int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3] or 0)
+
+
+def _tag(convert: Callable[[Any], Any], *tags: int | str, default: Any = None, vr: str = "") -> Any:
+    """A field read from any of `tags`. Private tags give their `vr`, which files may lack."""
+    return field(default=default, metadata={"tags": tags, "convert": convert, "vr": vr})
+
+
+@dataclass(slots=True, kw_only=True)
+class Frame:
+    """One 2D image. Clocks are seconds since midnight, and what a file lacks is None or empty."""
+
+    file: str
+    index: int = 0
+    pixel_offset: int | None = None  # where plain little-endian pixels start in the file
+    truncated: bool = False
+
+    patient_id: str = _tag(_text, "PatientID", default="")
+    study_uid: str = _tag(_text, "StudyInstanceUID", default="")
+    study_date: str = _tag(_text, "StudyDate", default="")
+    study_description: str = _tag(_text, "StudyDescription", default="")
+    series_uid: str = _tag(_text, "SeriesInstanceUID", default="")
+    series_number: int = _tag(int, "SeriesNumber", default=0)
+    description: str = _tag(_text, "SeriesDescription", default="")
+    modality: str = _tag(_text, "Modality", default="")
+    sop_class: str = _tag(_text, "SOPClassUID", default="")
+    sop_uid: str = _tag(_text, "SOPInstanceUID", default="")
+    image_type: tuple[str, ...] = _tag(_words, "ImageType", "FrameType", default=())
+    component: str = _tag(_text, "ComplexImageComponent", default="")
+    ge_component: float | None = _tag(_number, 0x0043102F, vr="SS")
+
+    rows: int = _tag(int, "Rows", default=0)
+    columns: int = _tag(int, "Columns", default=0)
+    n_frames: int = _tag(int, "NumberOfFrames", default=1)
+    position: tuple[float, ...] = _tag(_numbers, "ImagePositionPatient", default=())
+    orientation: tuple[float, ...] = _tag(_numbers, "ImageOrientationPatient", default=())
+    pixel_spacing: tuple[float, ...] = _tag(_numbers, "PixelSpacing", default=())
+    thickness_mm: float | None = _tag(_number, "SliceThickness")
+    slice_spacing_mm: float | None = _tag(_number, "SpacingBetweenSlices")
+    frame_of_reference: str | None = _tag(_text, "FrameOfReferenceUID")
+    segment: int = _tag(int, "ReferencedSegmentNumber", default=1)
+
+    samples: int = _tag(int, "SamplesPerPixel", default=1)
+    bits_allocated: int = _tag(int, "BitsAllocated", default=16)
+    bits_stored: int = _tag(int, "BitsStored", default=16)
+    signed: int = _tag(int, "PixelRepresentation", default=0)
+    slope: float = _tag(_number, "RescaleSlope", default=1.0)
+    intercept: float = _tag(_number, "RescaleIntercept", default=0.0)
+    philips_slope: float | None = _tag(_number, 0x2005100E, vr="FL")
+
+    instance: int = _tag(int, "InstanceNumber", default=0)
+    temporal_position: int = _tag(
+        int, "TemporalPositionIdentifier", "TemporalPositionIndex", default=0
+    )
+    acquisition_number: int = _tag(int, "AcquisitionNumber", default=0)
+    acquisition_s: float | None = _tag(
+        _seconds, "AcquisitionDateTime", "AcquisitionTime", "FrameAcquisitionDateTime"
+    )
+    content_s: float | None = _tag(_seconds, "ContentTime")
+    injection_s: float | None = _tag(_seconds, "ContrastBolusStartTime")
+    trigger_ms: float | None = _tag(_number, "TriggerTime")
+    duration_s: float | None = _tag(_number, "AcquisitionDuration")
+    ge_duration_us: float | None = _tag(_number, 0x0019105A, vr="FL")
+
+    sequence: tuple[str, ...] = _tag(_words, "ScanningSequence", default=())
+    options: tuple[str, ...] = _tag(_words, "ScanOptions", default=())
+    manufacturer: str | None = _tag(_text, "Manufacturer")
+    model: str | None = _tag(_text, "ManufacturerModelName")
+    field_strength: float | None = _tag(_number, "MagneticFieldStrength")
+    repetition_time_ms: float | None = _tag(_number, "RepetitionTime")
+    echo_time_ms: float | None = _tag(_number, "EchoTime", "EffectiveEchoTime")
+    flip_angle_deg: float | None = _tag(_number, "FlipAngle")
+    contrast_agent: str | None = _tag(_text, "ContrastBolusAgent")
+    contrast_volume_ml: float | None = _tag(_number, "ContrastBolusVolume")
+    patient_weight_kg: float | None = _tag(_number, "PatientWeight")
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the frame says where in the patient it lies."""
+        return (len(self.position), len(self.orientation), len(self.pixel_spacing)) == (3, 6, 2)
+
+    def made_by(self, vendor: str) -> bool:
+        """Private tags mean something only on their vendor's files; a blank name may be any."""
+        return not self.manufacturer or self.manufacturer.upper().startswith(vendor)
+
+
+_FIELDS = {
+    int(Tag(tag)): (each.name, each.metadata["convert"], each.metadata["vr"])
+    for each in fields(Frame)
+    for tag in each.metadata.get("tags", ())
+}
+_WANTED = [*map(Tag, _FIELDS), _PIXELS, _SHARED, _PER_FRAME]
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence pydicom's warnings about values that break the standard: they quote those values."""
+    logger = logging.getLogger("pydicom")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = was_disabled
+
+
+def is_dicom(file: str | os.PathLike[str]) -> bool:
+    """Look for the DICM mark, or for the first tag of a file that was saved without one."""
+    with open(file, "rb") as stream:  # noqa: PTH123 (millions of paths are kept as text)
+        start = stream.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\b\0") and start[3:4] == b"\0")
+
+
+def read_frames(file: str) -> list[Frame]:
+    """Return the frames of a DICOM file. An object without pixels gives one empty frame."""
+    try:
+        dataset = pydicom.dcmread(file, defer_size=256, specific_tags=_WANTED, force=True)
+        values = _values(dataset)
+        frame = Frame(file=file, **values)
+        check_voxels((frame.n_frames, frame.rows, frame.columns), f"The file {file}")
+        values |= _pixel_layout(dataset, frame)
+        if _PER_FRAME not in dataset:
+            return [Frame(file=file, **values)]
+        for shared in dataset.get("SharedFunctionalGroupsSequence", []):
+            values |= _group_values(shared)
+        return [
+            Frame(file=file, index=index, **values | _group_values(group))
+            for index, group in enumerate(dataset.PerFrameFunctionalGroupsSequence)
+        ]
+    except InputError:
+        raise
+    except DAMAGE:
+        return [Frame(file=file, truncated=True)]
+
+
+def _values(dataset: Dataset) -> dict[str, Any]:
+    values = {}
+    encoding = tuple(_items(dataset.original_character_set or "iso8859"))
+    for tag, element in dataset.items():
+        if (known := _FIELDS.get(int(tag))) is None:
+            continue
+        if isinstance(element, RawDataElement) and element.value is not None:
+            raw = element.value, element.is_implicit_VR, element.is_little_endian
+            value = _decode(int(tag), known[2] or element.VR, *raw, encoding)
+        else:
+            value = _convert(known[1], dataset[tag].value)
+        if value is not None:
+            values[known[0]] = value
+    return values
+
+
+@lru_cache(maxsize=4096)
+def _decode(
+    tag: int, vr: str | None, data: bytes, implicit: bool, little: bool, encoding: tuple[str, ...]
+) -> Any:
+    """Most values repeat from file to file, and decoding them costs more than reading."""
+    raw = RawDataElement(Tag(tag), vr, len(data), data, 0, implicit, little)
+    try:
+        value = convert_raw_data_element(raw, encoding=list(encoding)).value
+    except DAMAGE:
+        return None
+    return _convert(_FIELDS[tag][1], value)
+
+
+def _convert(convert: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return None if value is None or value == "" else convert(value)
+    except (ValueError, TypeError):  # a wiped or malformed value is an absent one
+        return None
+
+
+def _group_values(group: Dataset) -> dict[str, Any]:
+    """Flatten functional groups. Of Philips's private copy of the header, only its slope holds."""
+    values: dict[str, Any] = {}
+    for macro in group:
+        if macro.VR == "SQ" and macro.value:
+            found = _values(macro.value[0])
+            values |= {
+                k: v for k, v in found.items() if k == "philips_slope" or not macro.is_private
+            }
+    return values
+
+
+def _pixel_layout(dataset: Dataset, frame: Frame) -> dict[str, Any]:
+    element = dataset.get_item(_PIXELS, keep_deferred=True)
+    if not isinstance(element, RawDataElement):
+        return {"truncated": frame.sop_class.startswith("1.2.840.10008.5.1.4.1.1.4")}
+    if element.length == 0xFFFFFFFF:  # compressed
+        return {}
+    if dataset.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+        return {}
+    needed = frame.n_frames * frame.rows * frame.columns * frame.bits_allocated // 8
+    if min(element.length, os.stat(frame.file).st_size - element.value_tell) < needed:  # noqa: PTH116
+        return {"truncated": True}
+    plain = element.is_little_endian and frame.bits_allocated == 16
+    return {"pixel_offset": element.value_tell} if plain else {}

@@ -1,0 +1,82 @@
+"""The pixel values of frames."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from numpy.typing import NDArray
+
+from lobule.errors import InputError
+from lobule.io.dicom.frames import DAMAGE, Frame
+from lobule.io.limits import check_voxels
+
+
+def read_signal(frames: Sequence[Frame]) -> NDArray[Any]:
+    """Return (frame, row, column) signal that can be compared between frames.
+
+    Each frame is rescaled by its own slope and intercept, and Philips's private slope is undone.
+    Whole numbers that fit are int16, which subtracts without wrapping; all else is float32.
+    """
+    shape = (len(frames), frames[0].rows, frames[0].columns)
+    check_voxels(shape, "The series")
+    for frame in frames:
+        if frame.truncated:
+            raise damaged(frame)
+    scales = [_scale(frame) for frame in frames]
+    signal: NDArray[Any] = np.empty(shape, np.int16 if set(scales) == {(1, 0)} else np.float32)
+    decode = lru_cache(maxsize=1)(decode_file)
+    buffer = np.empty(shape[1:], "<u2")
+    for i in sorted(range(len(frames)), key=lambda i: frames[i].file):  # decode each file once
+        frame, (slope, intercept) = frames[i], scales[i]
+        try:
+            plain = frame.pixel_offset is not None
+            stored = _read_plain(frame, buffer) if plain else decode(frame.file)[frame.index]
+        except DAMAGE as error:
+            raise damaged(frame) from error
+        if signal.dtype == np.int16 and not _fits_int16(stored, frame):
+            signal = signal.astype(np.float32)
+        signal[i] = stored if (slope, intercept) == (1, 0) else stored * slope + intercept
+    return signal
+
+
+def decode_file(file: str) -> NDArray[Any]:
+    """Return the stored values of a file, in any encoding, as (frame, row, column)."""
+    dataset = pydicom.dcmread(file, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+    return dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+
+
+def damaged(frame: Frame) -> InputError:
+    return InputError(
+        f"The file {Path(frame.file).name} of series {frame.series_number} is cut short or cannot "
+        "be decoded. Copy or export that series again."
+    )
+
+
+def _scale(frame: Frame) -> tuple[float, float]:
+    slope = frame.slope or 1.0
+    if frame.philips_slope and frame.made_by("PHILIPS"):
+        return 1 / frame.philips_slope, frame.intercept / (slope * frame.philips_slope)
+    return slope, frame.intercept
+
+
+def _read_plain(frame: Frame, buffer: NDArray[np.uint16]) -> NDArray[Any]:
+    with open(frame.file, "rb", buffering=0) as file:  # noqa: PTH123
+        file.seek((frame.pixel_offset or 0) + frame.index * buffer.nbytes)
+        if file.readinto(buffer.data) != buffer.nbytes:
+            raise EOFError
+    stored = buffer.view("<i2") if frame.signed else buffer
+    if spare := 16 - frame.bits_stored:  # the unused bits may hold anything
+        stored <<= spare
+        stored >>= spare
+    return stored
+
+
+def _fits_int16(stored: NDArray[Any], frame: Frame) -> bool:
+    if frame.bits_allocated > 16:
+        return False
+    return bool(frame.signed or frame.bits_stored < 16 or stored.max() < 2**15)

@@ -1,0 +1,130 @@
+"""Masks from DICOM segmentations (SEG) and structure sets (RTSTRUCT)."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from numpy.typing import NDArray
+
+from lobule.core import Grid, Mask
+from lobule.errors import InputError
+from lobule.io.dicom.frames import DAMAGE, Frame, quiet, read_frames
+from lobule.io.dicom.pixels import decode_file
+from lobule.io.dicom.stacks import depths_mm, frame_grid, normal
+from lobule.io.limits import check_voxels
+from lobule.io.segment import Segment
+
+
+def read_dicom_segments(path: Path, grid: Grid | None) -> list[Segment]:
+    with quiet():
+        frames = read_frames(str(path))
+        if frames[0].modality not in ("SEG", "RTSTRUCT") and not frames[0].truncated:
+            raise InputError(f"{path.name} is not a mask. Give a DICOM SEG or RTSTRUCT file.")
+        try:
+            dataset = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            if dataset.Modality == "RTSTRUCT":
+                return _structures(dataset, grid)
+            return _segments(dataset, frames, decode_file(str(path)), grid)
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise InputError(f"{path.name} is damaged or cut short. Export it again.") from error
+
+
+def _segments(
+    dataset: Any, frames: list[Frame], pixels: NDArray[Any], grid: Grid | None
+) -> list[Segment]:
+    """A SEG holds only the frames that its segments touch, each with its own position."""
+    kind = dataset.SegmentationType
+
+    def draw(number: int) -> Mask:
+        own = [frame for frame in frames if kind == "LABELMAP" or frame.segment == number]
+        if not own:
+            return Mask(np.zeros((1, 1, 1), bool), Grid.from_spacing((1, 1, 1), (1, 1, 1)))
+        values = pixels[[frame.index for frame in own]]
+        if kind == "LABELMAP":
+            inside = values == number
+        elif "analysis mask" in own[0].description.lower():
+            inside = values == 0  # I-SPY2 sets a bit for each reason to leave a voxel out
+        else:
+            inside = values >= (dataset.get("MaximumFractionalValue") or 1) / 2
+        return _assemble(own, inside, grid)
+
+    return [
+        Segment(int(item.SegmentNumber), str(item.get("SegmentLabel", "")), draw)
+        for item in dataset.SegmentSequence
+        if item.SegmentNumber
+    ]
+
+
+def _assemble(frames: list[Frame], inside: NDArray[np.bool_], image: Grid | None) -> Mask:
+    depths = depths_mm(frames, frames[0])
+    first = frames[int(depths.argmin())]
+    step = _slice_step(frames, depths, image)
+    indices = np.rint((depths - depths.min()) / step).astype(int)
+    check_voxels((indices.max() + 1, *inside.shape[1:]), "The mask")
+    grid = frame_grid(first, step, indices.max() + 1)
+    if np.abs(grid.to_index([frame.position for frame in frames])[:, 1:]).max() > 0.5:
+        raise InputError("The mask's frames are not above each other. Export it as NIfTI or NRRD.")
+    array = np.zeros(grid.shape, dtype=bool)
+    for index, plane in zip(indices, inside, strict=True):
+        array[index] |= plane
+    return Mask(array, grid)
+
+
+def _slice_step(frames: list[Frame], depths: NDArray[np.float64], image: Grid | None) -> float:
+    """The stated spacing is often wrong, so frames that lie on the image's slices take its step."""
+    first = frames[0]
+    stated = abs(first.slice_spacing_mm or first.thickness_mm or 1.0)
+    if image is not None:
+        axis = int(np.abs(normal(first) @ image.directions).argmax())
+        step = image.spacing_mm[axis]
+        slices = image.to_index([frame.position for frame in frames])[:, axis]
+        in_plane = sorted(np.delete(image.spacing_mm, axis))
+        if np.abs(slices - np.rint(slices)).max() < 0.1 and (
+            np.allclose(in_plane, sorted(first.pixel_spacing), 1e-3) or stated < 1.5 * step
+        ):
+            return step
+    gaps = np.diff(np.unique(depths.round(2)))
+    if not gaps.size:
+        return stated
+    step = gaps.min() / max(1, int(gaps.min() / stated + 0.25))
+    return float(np.ptp(depths) / np.rint(gaps / step).sum())
+
+
+def _structures(dataset: Any, grid: Grid | None) -> list[Segment]:
+    """A voxel is inside when its centre is inside an odd number of its slice's contours."""
+    contours = {
+        int(item.ReferencedROINumber): item.get("ContourSequence", [])
+        for item in dataset.ROIContourSequence
+    }
+
+    def draw(number: int) -> Mask:
+        from skimage.draw import polygon
+
+        if grid is None:
+            raise InputError("An RTSTRUCT has no voxels of its own. Give it with its exam.")
+        array = np.zeros(grid.shape, dtype=bool)
+        for contour in contours.get(number, []):
+            if not contour.ContourGeometricType.startswith("CLOSED"):
+                continue
+            points = grid.to_index(np.array(contour.ContourData, dtype=float).reshape(-1, 3))
+            axis = int(np.ptp(points, axis=0).argmin())
+            if np.ptp(points[:, axis]) > 0.5:
+                raise InputError(
+                    "The contours were not drawn on this image's slices. Export them as a mask."
+                )
+            index = round(points[0, axis])
+            if 0 <= index < grid.shape[axis]:
+                plane = np.moveaxis(array, axis, 0)[index]
+                rows, columns = np.delete(points, axis, axis=1).T
+                plane[polygon(rows, columns, plane.shape)] ^= True
+        if contours.get(number) and not array.any():
+            raise InputError("The contours miss the image. Check that they belong to this exam.")
+        return Mask(array, grid)
+
+    return [
+        Segment(int(item.ROINumber), str(item.get("ROIName", "")), draw)
+        for item in dataset.StructureSetROISequence
+    ]

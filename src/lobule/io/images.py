@@ -1,0 +1,131 @@
+"""NIfTI, NRRD and MetaImage files.
+
+NIfTI goes through NiBabel, because ITK reads NaN voxels as 0.
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core import Grid, Volume
+from lobule.core.itk import arrays_of, grid_of, single_volume
+from lobule.errors import InputError
+from lobule.io.limits import check_voxels
+
+NIFTI = (".nii", ".nii.gz")
+SUFFIXES = (*NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")
+
+# NIfTI takes (column, row, slice) to RAS. Both changes are their own inverse.
+_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_REVERSE = [2, 1, 0, 3]
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFile:
+    """The content of one file: `arrays` is (volume, slice, row, column)."""
+
+    arrays: NDArray[Any]
+    grid: Grid
+    fields: dict[str, str] = field(default_factory=dict)
+
+
+def is_image_file(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES)
+
+
+def read_image(path: str | os.PathLike[str]) -> ImageFile:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    if not is_image_file(path):
+        raise InputError(f"{path.name} is not an image file. Use one of {', '.join(SUFFIXES)}.")
+    image = _read_nifti(path) if path.name.lower().endswith(NIFTI) else _read_itk(path)
+    if image.arrays.dtype.kind not in "biuf":
+        raise InputError(f"{path.name} holds colours or complex values. Export its magnitude.")
+    return image
+
+
+def read_volume(path: str | os.PathLike[str]) -> Volume:
+    """Read a file that holds one 2D or 3D image."""
+    image = read_image(path)
+    return single_volume(image.arrays, image.grid)
+
+
+def volume_count(path: Path) -> int:
+    """Return how many 3D volumes a file holds, from its header alone."""
+    return math.prod(_open(path)[1][3:])
+
+
+def write_volume(volume: Volume, path: Path, *, description: str = "") -> None:
+    """Write a compressed NIfTI file. Equal volumes give equal bytes."""
+    import nibabel
+    from isal import igzip
+
+    array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
+    affine = (_RAS @ volume.grid.affine)[:, _REVERSE]
+    image = nibabel.Nifti1Image(array.T, affine, dtype=array.dtype)
+    image.set_qform(affine, "scanner")
+    image.set_sform(affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    image.header["descrip"] = description
+    with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream:
+        image.to_stream(stream)
+
+
+def _open(path: Path) -> tuple[Any, tuple[int, ...]]:
+    """Read the header. Return the library's handle, and the shape from columns to volumes."""
+    handle: Any
+    with _reading(path):
+        if path.name.lower().endswith(NIFTI):
+            import nibabel
+
+            handle = nibabel.load(path, mmap=False)
+            shape = handle.shape
+        else:
+            import SimpleITK as sitk
+
+            handle = sitk.ImageFileReader()
+            handle.SetFileName(str(path))
+            handle.ReadImageInformation()
+            shape = (*handle.GetSize(), 1, handle.GetNumberOfComponents())
+    check_voxels(shape, path.name)
+    return handle, shape
+
+
+def _read_nifti(path: Path) -> ImageFile:
+    image, shape = _open(path)
+    with _reading(path):
+        array = np.asanyarray(image.dataobj)
+    affine = (_RAS @ image.affine)[:, _REVERSE]
+    affine[:3] *= _MILLIMETRES.get(int(image.header["xyzt_units"]) & 7, 1.0)
+    grid = Grid((*shape, 1, 1)[2::-1], affine)
+    arrays = array.T.reshape(-1, *grid.shape).astype(array.dtype.newbyteorder("="), copy=False)
+    return ImageFile(arrays, grid)
+
+
+def _read_itk(path: Path) -> ImageFile:
+    reader, _ = _open(path)
+    with _reading(path):
+        image = reader.Execute()
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    return ImageFile(arrays_of(image), grid_of(image), fields)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # NiBabel, zlib and ITK each have their own, with no common base
+        raise InputError(
+            f"{path.name} is damaged or cut short. Copy or export it again."
+        ) from error

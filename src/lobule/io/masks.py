@@ -1,0 +1,85 @@
+"""Masks from label images, layered .seg.nrrd, DICOM SEG and RTSTRUCT."""
+
+import os
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from lobule.core import Grid, Mask, Volume
+from lobule.core.itk import single_volume
+from lobule.errors import InputError
+from lobule.io.images import ImageFile, is_image_file, read_image
+from lobule.io.limits import MAX_SEGMENTS
+from lobule.io.segment import Segment
+from lobule.io.walk import walk
+
+
+def read_mask(path: str | os.PathLike[str], segment: str = "", grid: Grid | None = None) -> Mask:
+    """Read a mask on its own grid. `segment` is a name or number, needed if there are several.
+
+    `grid` is that of the image: contours are drawn on it, and sparse frames take its spacing.
+    """
+    return pick_segment(read_segments(path, grid), segment).mask
+
+
+def read_segments(path: str | os.PathLike[str], grid: Grid | None = None) -> list[Segment]:
+    """List the regions of a mask file, or of a folder that holds that file alone."""
+    files = list(walk(Path(path)))
+    if len(files) != 1:
+        raise InputError(f"A mask is one file; {path} holds {len(files)}. Name the file itself.")
+    file = Path(files[0])
+    if is_image_file(file):
+        image = read_image(file)
+        return _layers(image) or label_segments(single_volume(image.arrays, image.grid))
+
+    from lobule.io.dicom.frames import is_dicom
+    from lobule.io.dicom.segments import read_dicom_segments
+
+    if not is_dicom(file):
+        raise InputError(f"{file.name} is not a mask. Give NIfTI, NRRD, DICOM SEG or RTSTRUCT.")
+    return read_dicom_segments(file, grid)
+
+
+def label_segments(labels: Volume) -> list[Segment]:
+    """List the labels above zero. Probabilities, between 0 and 1, are one region from 0.5 up."""
+    array = labels.array
+    values = np.unique(array[array > 0])
+    if values.size and values[0] < 1 and values[-1] <= 1:
+        return [Segment(1, "", lambda _: Mask(array >= 0.5, labels.grid))]
+    if values.size > MAX_SEGMENTS - 1 or not np.isfinite(values).all() or (values % 1).any():
+        raise InputError(
+            f"The mask has {values.size} different values, like an image. A mask has whole-number "
+            "labels, or probabilities between 0 and 1. Check that the right file was given."
+        )
+    return [Segment(int(value), "", lambda n: Mask(array == n, labels.grid)) for value in values]
+
+
+def pick_segment(segments: list[Segment], wanted: str = "") -> Segment:
+    """Return the segment of that name or number, or the only one."""
+    if not segments:
+        raise InputError("The mask is empty. Check that the right file was given.")
+    key = str(wanted).strip().casefold()
+    named = [each for each in segments if each.name.strip().casefold() == key]
+    found = (named or [each for each in segments if str(each.number) == key]) if key else segments
+    if len(found) != 1:
+        problem = f"has {len(found)} segments" + (f" called {wanted!r}" if key else "")
+        raise InputError(
+            f"The mask {problem}. Say which to use, by number or name, with --segment or the "
+            f"manifest's segment column: {', '.join(map(str, segments[:20]))}."
+        )
+    return found[0]
+
+
+def _layers(image: ImageFile) -> list[Segment]:
+    """3D Slicer names its segments, and puts those that overlap on layers of their own."""
+    fields = image.fields
+
+    def draw(number: int) -> Mask:
+        key = f"Segment{number - 1}"
+        layer = image.arrays[int(fields.get(f"{key}_Layer", number - 1))]
+        label = fields.get(f"{key}_LabelValue")
+        return Mask(layer == int(label) if label else layer, image.grid)
+
+    present = takewhile(lambda i: f"Segment{i}_Name" in fields, count())
+    return [Segment(i + 1, fields[f"Segment{i}_Name"], draw) for i in present]
