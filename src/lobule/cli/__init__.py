@@ -1,0 +1,61 @@
+"""The `lobule` command: arguments in, library calls out. It imports the library only to run."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from cyclopts import App, CycloptsError, Parameter
+
+from lobule.errors import InputError
+from lobule.version import __version__
+
+COMMANDS = ("recipes",)
+
+
+class _ToStandardError(logging.Handler):
+    """Looks up the stream for each message, so that progress bars can redraw round it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def _app(arguments: Sequence[str]) -> App:
+    app = App(
+        name="lobule",
+        help="Quantitative breast MRI, for research and not for diagnosis.",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    asked = [name for name in arguments[:1] if name in COMMANDS]
+    for position, name in enumerate(asked or COMMANDS):
+        app.command(getattr(import_module(f"lobule.cli.{name}"), name), sort_key=position)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command. The status is 0 when done, 2 on bad input, and 3 if some exams failed."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    log, handler = logging.getLogger("lobule"), _ToStandardError()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        return _fail(f"{str(error).strip()} See `lobule --help`.", 2)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        return _fail(f"{error.strerror}: {error.filename or 'the output'}. Mend it and retry.", 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted.", 130)
+    finally:
+        log.removeHandler(handler)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"lobule: {message}", file=sys.stderr)
+    return status

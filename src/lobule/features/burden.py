@@ -1,0 +1,114 @@
+"""How much tumor there is: its size, and its functional volume."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge, Gt, Le
+
+from lobule.core import Mask
+from lobule.features.case import Case, Source
+from lobule.imaging.kinetics.curves import early_and_late, signal_enhancement_ratio
+from lobule.imaging.segment.functional import functional_tumor, tissue_in_box
+from lobule.schema import Feature
+
+
+@dataclass(frozen=True, kw_only=True)
+class LesionSize:
+    region: Source[Mask]
+
+    def describe(self) -> list[Feature]:
+        return [
+            Feature("volume_ml", "Number of tumor voxels times the volume of one", "ml"),
+            Feature("longest_diameter_mm", "Largest distance across the tumor's surface", "mm"),
+        ]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        from scipy.spatial import ConvexHull
+        from scipy.spatial.distance import pdist
+
+        mask = case.get(self.region)
+        centers = np.argwhere(mask.array[mask.window])
+        faces = np.concatenate([np.eye(3), -np.eye(3)]) / 2
+        points = (centers[:, None] + faces).reshape(-1, 3) * mask.grid.spacing_mm
+        longest = pdist(points[ConvexHull(points).vertices]).max()
+        return {"volume_ml": mask.volume_mm3 / 1000, "longest_diameter_mm": longest}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionalTumor:
+    """The voxels of functional tumor volume (FTV), with the I-SPY trials' thresholds.
+
+    A supplied mask is the region as it stands. In a box, the background rule gives the region.
+    """
+
+    early_s: Annotated[float, Gt(0)] = 150.0
+    late_s: Annotated[float, Gt(0)] = 450.0
+    background_percent: Annotated[float, Ge(0)] = 60.0
+    min_enhancement_percent: Annotated[float, Gt(0)] = 70.0
+    min_neighbors: Annotated[int, Ge(0), Le(26)] = 4
+
+    def phases(self, case: Case) -> tuple[int, int]:
+        return early_and_late(case.exam.dce, self.early_s, self.late_s)
+
+    def compute(self, case: Case) -> Mask:
+        return functional_tumor(
+            case.exam.dce,
+            self._region(case),
+            *self.phases(case),
+            min_enhancement_percent=self.min_enhancement_percent,
+            min_neighbors=self.min_neighbors,
+        )
+
+    def _region(self, case: Case) -> Mask:
+        dce, lesion = case.exam.dce, case.lesion
+        if lesion.mask is not None:
+            return lesion.mask
+        assert lesion.box is not None
+        window = lesion.box.window(dce.grid)
+        return tissue_in_box(dce, window, background_percent=self.background_percent)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ftv:
+    """Functional tumor volume, whole and by SER. Each band includes its upper edge."""
+
+    region: FunctionalTumor
+    fast_ser: Annotated[float, Gt(0)] = 0.9
+    ser_edges: tuple[Annotated[float, Gt(0)], ...] = (0.9, 1.0, 1.3, 1.75, 3.0)
+
+    def describe(self) -> list[Feature]:
+        def volume(name: str, meaning: str) -> Feature:
+            return Feature(name, meaning, "ml", "hylton2012")
+
+        return [
+            volume("ftv_ml", "Functional tumor volume: early enhancement over the threshold"),
+            Feature("ftv_voxels", "Number of voxels in the FTV", "voxels", "hylton2012"),
+            volume("ftv_fast_ml", f"FTV with SER above {self.fast_ser:g}"),
+            *(
+                volume(name, f"FTV with SER above {low:g} and up to {high:g}")
+                for name, (low, high) in self._bands().items()
+            ),
+        ]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        mask = case.get(self.region)
+        ser = np.empty(0)
+        if mask.count:
+            signal = case.exam.dce.inside(mask)[[0, *self.region.phases(case)]]
+            # No rise left at the late phase is complete wash-out.
+            ser = np.nan_to_num(signal_enhancement_ratio(*signal), nan=np.inf)
+        voxel_ml = mask.grid.voxel_mm3 / 1000
+        return {
+            "ftv_ml": mask.count * voxel_ml,
+            "ftv_voxels": mask.count,
+            "ftv_fast_ml": np.count_nonzero(ser > self.fast_ser) * voxel_ml,
+        } | {
+            name: np.count_nonzero((ser > low) & (ser <= high)) * voxel_ml
+            for name, (low, high) in self._bands().items()
+        }
+
+    def _bands(self) -> dict[str, tuple[float, float]]:
+        edges = sorted({0, *self.ser_edges, np.inf})
+        return {f"ftv_ser_{low:g}_to_{high:g}_ml": (low, high) for low, high in pairwise(edges)}

@@ -1,0 +1,3 @@
+"""Kinds that recipes may name."""
+
+KINDS: dict[str, type] = {}

@@ -1,0 +1,197 @@
+"""A recipe, and measuring a case with it."""
+
+import hashlib
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from lobule import settings
+from lobule.core import Mask, Volume
+from lobule.errors import InputError, Undefined
+from lobule.features.case import Case, Family, Source
+from lobule.features.sources.regions import Tumor
+from lobule.recipes.kinds import KINDS
+from lobule.recipes.text import FORMAT_VERSION, builtin_names, outlined, read_recipe
+from lobule.schema import CITATIONS, Feature, Missing
+from lobule.settings import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DEFAULT_RECIPES = ("summary", "radiomics")
+
+RecipeLike: TypeAlias = "Recipe | str | os.PathLike[str]"
+
+
+@dataclass(frozen=True)
+class Group:
+    """A family in a recipe, and the text that its features' names start with."""
+
+    family: Family
+    prefix: str = ""
+
+    def measure(self, case: Case) -> dict[str, float]:
+        names = [feature.name for feature in self.family.describe()]
+        try:
+            values = self.family.measure(case)
+        except Undefined as reason:
+            values = dict.fromkeys(names, Missing(str(reason)))
+        return {self.prefix + name: _finite_or_missing(values[name]) for name in names}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recipe:
+    """Named features, the masks and maps worth saving, and a study protocol.
+
+    >>> Recipe.load("summary", ["min_neighbors=9"]).describe()[0].name
+    'summary.volume_ml'
+    """
+
+    name: str
+    description: str = ""
+    notes: tuple[str, ...] = ()
+    prepare: Source[Case] | None = None
+    tumor: Source[Mask] = field(default_factory=Tumor)
+    features: Mapping[str, Group] = field(default_factory=dict)
+    masks: Mapping[str, Source[Volume]] = field(default_factory=dict)
+    maps: Mapping[str, Source[Volume]] = field(default_factory=dict)
+    study: Table = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, count in Counter(feature.name for feature in self.describe()).items():
+            if count > 1:
+                raise InputError(f"Two families both give {name}. Give one of them a prefix.")
+
+    @classmethod
+    def load(cls, name: str | os.PathLike[str], assignments: Iterable[str] = ()) -> Self:
+        """Load a built-in recipe or a TOML file, with KEY=VALUE changes."""
+        return cls.from_table(settings.override(read_recipe(name), assignments, KINDS))
+
+    @classmethod
+    def from_table(cls, table: Table) -> Self:
+        table = outlined(table)
+
+        def build(place: str, value: Any, protocol: type = Source) -> Any:
+            where = f"{table['name']}.{place}"
+            built = settings.build(value, KINDS, where=where, named=table["sources"])
+            if not isinstance(built, protocol):
+                raise InputError(f"{where} needs a {protocol.__name__.lower()}. Change its kind.")
+            return built
+
+        features = {}
+        for label, group in table["features"].items():
+            enabled, prefix = group.pop("enabled"), group.pop("prefix")
+            if not (isinstance(enabled, bool) and isinstance(prefix, str)):
+                raise InputError(f"In features.{label}, enabled is true or false, and prefix text.")
+            family = build(f"features.{label}", group, Family)
+            if enabled:
+                features[label] = Group(family, prefix)
+        sources = {name: build(f"sources.{name}", name) for name in table["sources"]}
+        return cls(
+            name=table["name"],
+            description=table["description"],
+            notes=tuple(map(str, table["notes"])),
+            prepare=build("prepare", table["prepare"]) if table["prepare"] else None,
+            tumor=sources["tumor"],
+            features=features,
+            masks={name: build(f"masks.{name}", each) for name, each in table["masks"].items()},
+            maps={name: build(f"maps.{name}", each) for name, each in table["maps"].items()},
+            study=table["study"],
+        )
+
+    def to_table(self) -> Table:
+        """Return the recipe with every default spelled out; `from_table` reads it back."""
+
+        def dump(value: Any) -> Any:
+            return settings.dump(value, KINDS)
+
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "description": self.description,
+            "notes": list(self.notes),
+            "prepare": dump(self.prepare) or {},
+            "sources": {"tumor": dump(self.tumor)},
+            "features": {
+                label: dump(group.family) | {"prefix": group.prefix}
+                for label, group in self.features.items()
+            },
+            "masks": {name: dump(source) for name, source in self.masks.items()},
+            "maps": {name: dump(source) for name, source in self.maps.items()},
+            "study": self.study,
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the settings that decide the features' values."""
+        table = self.to_table()
+        deciding = json.dumps([table["prepare"], table["features"]], sort_keys=True)
+        return hashlib.sha256(deciding.encode()).hexdigest()[:16]
+
+    def describe(self) -> list[Feature]:
+        """List the features under their column names."""
+        return [
+            replace(feature, name=f"{self.name}.{group.prefix}{feature.name}")
+            for group in self.features.values()
+            for feature in group.family.describe()
+        ]
+
+    def prepared(self, case: Case) -> Case:
+        return case.get(self.prepare) if self.prepare else case
+
+    def measure(self, case: Case) -> dict[str, float]:
+        """Return every feature by column name. An undefined one is `Missing`."""
+        case = self.prepared(case)
+        return {
+            f"{self.name}.{name}": value
+            for group in self.features.values()
+            for name, value in group.measure(case).items()
+        }
+
+
+def load_recipes(
+    recipes: "RecipeLike | Sequence[RecipeLike] | None" = None, assignments: Sequence[str] = ()
+) -> list[Recipe]:
+    """Load recipes by name, by file or as "all". A KEY=VALUE change may apply to several."""
+    asked = [recipes] if isinstance(recipes, Recipe | str | os.PathLike) else recipes
+    every = [
+        each
+        for name in asked or DEFAULT_RECIPES
+        for each in (builtin_names() if str(name).lower() == "all" else [name])
+    ]
+    tables = [
+        outlined(each.to_table()) if isinstance(each, Recipe) else read_recipe(each)
+        for each in dict.fromkeys(every)
+    ]
+    for name, count in Counter(table["name"] for table in tables).items():
+        if count > 1:
+            raise InputError(f"Two recipes are called {name}. Change the name in one of the files.")
+    changed = settings.override({table["name"]: table for table in tables}, assignments, KINDS)
+    return [
+        each if isinstance(each, Recipe) and table == before else Recipe.from_table(table)
+        for each, before, table in zip(dict.fromkeys(every), tables, changed.values(), strict=True)
+    ]
+
+
+def dictionary(recipes: Iterable[Recipe]) -> "pd.DataFrame":
+    """Return the feature dictionary: one row for each column that `recipes` give."""
+    import pandas as pd
+
+    return pd.DataFrame(
+        [
+            (f.name, f.meaning, f.unit, CITATIONS.get(f.cite, f.cite), f.interpreted, f.ibsi_id)
+            for recipe in recipes
+            for f in recipe.describe()
+        ],
+        columns=["name", "meaning", "unit", "source", "interpreted", "ibsi_id"],
+    )
+
+
+def _finite_or_missing(value: float) -> float:
+    if isinstance(value, Missing):
+        return value
+    return float(value) if math.isfinite(value) else Missing("its formula has no finite value here")

@@ -1,0 +1,82 @@
+"""Finding a recipe's TOML, and checking its outline."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+
+from lobule.errors import InputError
+from lobule.settings import Table, suggest
+
+FORMAT_VERSION = 1
+MAX_RECIPE_BYTES = 1_000_000
+
+_BUILTIN = Path(__file__).with_name("builtin")
+_OUTLINE: dict[str, type] = {
+    "format_version": int,
+    "name": str,
+    "description": str,
+    "notes": list,
+    "prepare": dict,
+    "sources": dict,
+    "features": dict,
+    "masks": dict,
+    "maps": dict,
+    "study": dict,
+}
+_WORDS = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
+_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem for path in _BUILTIN.glob("*.toml"))
+
+
+def recipe_text(name: str | os.PathLike[str]) -> str:
+    """Return the TOML of a built-in recipe or a file."""
+    word = os.fspath(name)
+    path = _BUILTIN / f"{word.lower()}.toml" if word.lower() in builtin_names() else Path(name)
+    if not path.is_file():
+        raise InputError(f"There is no recipe or file {word!r}. {suggest(word, builtin_names())}")
+    if path.stat().st_size > MAX_RECIPE_BYTES:
+        raise InputError(f"{path.name} is over {MAX_RECIPE_BYTES:,} bytes, so it is not a recipe.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_recipe(name: str | os.PathLike[str]) -> Table:
+    """Return a recipe's tables. Without a name of its own it takes its file's."""
+    try:
+        table = tomllib.loads(recipe_text(name))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"The recipe {name} is not valid TOML: {error}.") from None
+    return outlined({"name": Path(name).stem} | table)
+
+
+def outlined(table: Table) -> Table:
+    """Check the top level of a recipe, and return it with what it may leave out filled in."""
+    for key, value in table.items():
+        if key not in _OUTLINE:
+            raise InputError(f"A recipe has no entry {key!r}. {suggest(key, _OUTLINE)}")
+        if not isinstance(value, _OUTLINE[key]):
+            raise InputError(f"The recipe's {key} must be {_WORDS[_OUTLINE[key]]}.")
+    table = {key: kind() for key, kind in _OUTLINE.items()} | table
+    if table["format_version"] > FORMAT_VERSION:
+        raise InputError("The recipe was written for a newer lobule. Upgrade lobule to use it.")
+    for name in (table["name"], *table["masks"], *table["maps"]):
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"A recipe, mask or map cannot be called {name!r}. Use letters, digits, _ and -."
+            )
+    for label, group in table["features"].items():
+        if not isinstance(group, dict):
+            raise InputError(f"features.{label} must be a table, as in [features.{label}].")
+    return table | {
+        "sources": {"tumor": {"kind": "tumor"}} | table["sources"],
+        "features": {
+            label: {"enabled": True, "prefix": ""} | group
+            for label, group in table["features"].items()
+        },
+    }
