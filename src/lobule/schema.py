@@ -8,6 +8,7 @@ from typing import Self
 from lobule.errors import Undefined
 
 ROW_KEYS = ("patient", "exam", "lesion", "reader")
+RESULT_MARK = ".lobule"  # the hidden folder by which lobule knows a folder of its results
 
 Progress = Callable[[str, int, int], None]
 """A callback for long work: the stage's name, the steps done and the steps in all."""

@@ -1,16 +1,84 @@
-"""Saved results: files appear whole or not at all."""
+"""Result folders: one run writes at a time, and files appear whole or not at all."""
 
+import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+import platform
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lobule.errors import InputError
+from lobule.schema import RESULT_MARK
+from lobule.version import __version__
 
 PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def claim(folder: Path, names: Iterable[str]) -> Iterator[None]:
+    """Hold `folder` for one run that writes `names` in it.
+
+    It is refused while another run holds it, or if those names are someone else's files. The
+    operating system lets go of it when the process ends, however it ends.
+    """
+    from filelock import FileLock, Timeout
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and results need a folder. Choose another name.")
+    mark = folder / RESULT_MARK
+    if not mark.exists() and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(
+            f"{folder} holds {taken[0]}, which lobule did not write and would replace. "
+            "Choose another output folder."
+        )
+    mark.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(mark / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    with lock:
+        remove_partial(folder)
+        yield
+
+
+def remove_partial(folder: Path) -> None:
+    """Remove what a killed run left half written in `folder` itself."""
+    for partial in folder.glob(f"{PARTIAL_PREFIX}*"):
+        partial.unlink(missing_ok=True)
+
+
+def digest(*parts: Any) -> str:
+    """Return a short hash of arrays and of anything that JSON can hold."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            total.update(f"{part.dtype}{part.shape}".encode())
+            total.update(np.ascontiguousarray(part).data)
+        else:
+            total.update(json.dumps(_plain(part), sort_keys=True).encode())
+    return total.hexdigest()[:16]
+
+
+@cache
+def program() -> dict[str, str]:
+    """Return the versions of lobule and its numerical libraries, and a hash of lobule's code."""
+    root = Path(__file__).parent
+    code = [path.read_text(encoding="utf-8") for path in sorted(root.rglob("*.py"))]
+    libraries = ("numpy", "scipy", "numba", "pydicom", "simpleitk", "scikit-image", "scikit-learn")
+    return {
+        "lobule": __version__,
+        "lobule_code": digest(code),
+        "python": platform.python_version(),
+    } | {name: metadata.version(name) for name in libraries}
 
 
 @contextmanager

@@ -109,6 +109,8 @@ class Exam:
 
     Attributes
     ----------
+    t1
+        A T1-weighted image without fat suppression, on its own grid, if the exam has one.
     tissues
         Masks that the user supplied, on the DCE grid, by name: "breast" or "fgt".
     patient_id, exam_id
@@ -124,6 +126,7 @@ class Exam:
     """
 
     dce: Dce
+    t1: Volume | None = None
     tissues: Mapping[str, Mask] = field(default_factory=dict)
     patient_id: str = ""
     exam_id: str = ""

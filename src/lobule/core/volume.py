@@ -48,6 +48,16 @@ class Volume:
         """Return the same voxels on a flip, permutation or crop of this volume's grid."""
         return type(self)(self.grid.view(self.array, grid), grid)
 
+    def padded(self, grid: Grid) -> Self:
+        """Return this volume on a grid that holds it; the rest is NaN, or 0 for whole numbers."""
+        if self.grid.matches(grid):
+            return self
+        array = np.zeros(grid.shape, self.array.dtype)
+        if array.dtype.kind == "f":
+            array.fill(np.nan)
+        grid.view(array, self.grid)[...] = self.array
+        return type(self)(array, grid)
+
     def inside(self, mask: "Mask") -> NDArray[np.float64]:
         """Return the values of the voxels in `mask`."""
         require_same_grid(self.grid, mask.grid)

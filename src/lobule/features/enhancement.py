@@ -105,13 +105,14 @@ class CurveClasses:
         if initial == dce.n_post:
             return {feature.name: Missing(_ONE_PHASE) for feature in self.describe()} | values
         worst = self._worst(*self._rise_and_change(_patch_curves(dce, mask), initial))
-        return values | {
+        later: dict[str, Any] = {
             "persistent_fraction": np.mean(change > self.plateau_percent),
             "plateau_fraction": np.mean(np.abs(change) <= self.plateau_percent),
             "washout_fraction": np.mean(change < -self.plateau_percent),
             "worst_curve_initial_percent": worst[0],
             "worst_curve_delayed_percent": worst[1],
         }
+        return values | later
 
     def _initial_phase(self, case: Case) -> int:
         times = case.exam.dce.times_s

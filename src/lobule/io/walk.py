@@ -6,8 +6,7 @@ from pathlib import Path
 
 from lobule.errors import InputError
 from lobule.io.limits import MAX_FILES
-
-RESULT_MARK = "run.json"
+from lobule.schema import RESULT_MARK
 
 
 def walk(root: Path) -> Iterator[str]:
@@ -22,7 +21,7 @@ def walk(root: Path) -> Iterator[str]:
     seen, count = set(), 0
     for folder, folders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        results = folder != str(root) and RESULT_MARK in names and "dictionary.csv" in names
+        results = folder != str(root) and RESULT_MARK in folders and "run.json" in names
         if real in seen or results:
             folders.clear()
             continue

@@ -45,6 +45,8 @@ _NOT_PHASES = {
     "not a magnitude image": ({"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}, None),
 }
 _FAT_SUPPRESSED = {"FS", "SFS", "WE"}
+_SAYS_SUPPRESSED = _any_word("fs|fat.?sat|spair|spir|stir|vibrant|thrive|water|dyn\\w*")
+_SAYS_PLAIN = _any_word("(non|no|w/?o).?(fs|fat.?sat)|nfs")
 _LONGEST_T1_TR_MS = 450
 
 
@@ -55,6 +57,7 @@ class Choice:
     volumes: list[list[Frame]]
     grid: Grid
     series: list[int]
+    t1: Stack | None
     lines: tuple[str, ...]
     flags: dict[str, str]
 
@@ -82,7 +85,11 @@ def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice
         if places:
             span = " to ".join(dict.fromkeys((places[0], places[-1])))
             reasons[stack] = f"used, as DCE volume {span} of {len(phases)}"
+    t1 = _plain_t1([stack for stack in stacks if stack not in chosen])
+    if t1:
+        reasons[t1] = "used, as the T1 image without fat suppression"
     return Choice(
+        t1=t1,
         volumes=[frames[::-1] if backwards else frames for _, frames in phases],
         grid=grid.crop((slice(None, None, -1 if backwards else 1), slice(None), slice(None))),
         series=list(dict.fromkeys(stack.first.series_number for stack, _ in phases)),
@@ -137,7 +144,7 @@ def _same_place(whole: Stack, part: Stack) -> bool:
 
 def _same_protocol(one: Stack, other: Stack) -> bool:
     def kind(frame: Frame) -> tuple[bool, bool]:
-        return frame.image_type[:1] == ("DERIVED",), bool(_FAT_SUPPRESSED & set(frame.options))
+        return frame.is_derived, bool(_FAT_SUPPRESSED & set(frame.options))
 
     return kind(one.first) == kind(other.first) and all(
         math.isclose(getattr(one.first, key) or 0, getattr(other.first, key) or 0, rel_tol=0.08)
@@ -151,7 +158,7 @@ def _best(groups: list[list[Stack]], reasons: dict[Stack, str]) -> list[Stack]:
     def merit(group: list[Stack]) -> tuple[int, ...]:
         frame, count = group[0].first, sum(stack.n_volumes for stack in group)
         voxels = frame.rows * frame.columns * max(len(stack.slices) for stack in group)
-        return min(count, 3), frame.image_type[:1] != ("DERIVED",), voxels, count
+        return min(count, 3), not frame.is_derived, voxels, count
 
     ranked = sorted(groups, key=merit, reverse=True)
     if not ranked or merit(ranked[0])[0] < 2:
@@ -250,6 +257,28 @@ def _check_names(names: list[str], numbers: str) -> None:
             raise InputError(
                 f'Post-contrast phase {position} is missing: next comes "{names[position]}". {fix}'
             )
+
+
+def _plain_t1(stacks: Sequence[Stack]) -> Stack | None:
+    """Return the whole T1 volume without fat suppression; of several, the finest before contrast."""
+
+    def fits(stack: Stack) -> bool:
+        frame, name = stack.first, stack.first.description
+        suppressed = _FAT_SUPPRESSED & set(frame.options) or _SAYS_SUPPRESSED.search(name)
+        if _objection(stack, (), alone=True) or frame.is_derived or stack.n_volumes != 1:
+            return False
+        try:
+            stack.volumes(), stack.grid()
+        except InputError:
+            return False
+        intact = len(stack.slices) > 4 and not any(each.truncated for each in stack.frames)
+        plain = _SAYS_PLAIN.search(name) or (_any_word("t1w?").search(name) and not suppressed)
+        return intact and bool(plain) and "t2" not in name.lower()
+
+    def merit(stack: Stack) -> tuple[bool, int]:
+        return not says_post(stack.first.description), len(stack.frames) * stack.first.rows
+
+    return max(filter(fits, stacks), key=merit, default=None)
 
 
 def _doubts(stacks: list[Stack]) -> dict[str, str]:

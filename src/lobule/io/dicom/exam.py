@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from lobule.core import Acquisition, Dce, Exam
+from lobule.core import Acquisition, Dce, Exam, Volume
 from lobule.errors import InputError
 from lobule.io.dicom.choose import Choice, NoDce, choose_dce
 from lobule.io.dicom.frames import Frame, quiet, read_frames
@@ -34,12 +34,14 @@ def read_dicom_exam(
     with quiet():
         choice = _only_choice(studies, series)
         signal = read_signal([frame for frames in choice.volumes for frame in frames])
+        t1 = choice.t1 and Volume(read_signal(choice.t1.volumes()[0]), choice.t1.grid())
     volumes = signal.reshape(-1, *choice.grid.shape)
     start, given, notes = select_phases(volumes, times_s)
     timing = phase_times(choice.volumes[start:]) if given is None else Timing(given, ())
     last = choice.volumes[-1][0]  # only phases after contrast name the agent
     return Exam(
         dce=Dce(volumes[start:], choice.grid, timing.times_s, _acquisition(last)),
+        t1=t1,
         patient_id=last.patient_id,
         exam_id=visit_name(last),
         series=choice.lines,

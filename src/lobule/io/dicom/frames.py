@@ -139,6 +139,15 @@ class Frame:
         """Whether the frame says where in the patient it lies."""
         return (len(self.position), len(self.orientation), len(self.pixel_spacing)) == (3, 6, 2)
 
+    @property
+    def is_derived(self) -> bool:
+        return self.image_type[:1] == ("DERIVED",) or self.is_trial_copy
+
+    @property
+    def is_trial_copy(self) -> bool:
+        """Whether this is I-SPY2's analysis copy of a series, whose clocks are not the scanner's."""
+        return "VOLSER" in self.description
+
     def made_by(self, vendor: str) -> bool:
         """Private tags mean something only on their vendor's files; a blank name may be any."""
         return not self.manufacturer or self.manufacturer.upper().startswith(vendor)

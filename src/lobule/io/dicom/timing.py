@@ -68,6 +68,8 @@ def plausible(starts: NDArray[np.float64], clock: str) -> bool:
 
 def phase_times(volumes: Sequence[Sequence[Frame]]) -> Timing:
     """Time the centre of each phase; the first volume is the one before contrast."""
+    if volumes[0][0].is_trial_copy:
+        return _unknown("The clocks of I-SPY2's VOLSER copy are not those of the acquisition")
     for clock in _CLOCKS:
         starts = read_clock(volumes, clock)
         if starts is not None and plausible(starts, clock):

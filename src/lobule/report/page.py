@@ -1,0 +1,82 @@
+"""What the pages share: templates that escape all text, and figures embedded in the page."""
+
+import base64
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from lobule import store
+from lobule.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442")
+_STYLE = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#6b7480",
+    "axes.prop_cycle": f"cycler(color={list(COLORS)})",
+    "legend.frameon": False,
+    "svg.hashsalt": "lobule",
+    "text.parse_math": False,
+}
+
+
+def write_page(template: str, path: Path, **context: Any) -> None:
+    """Fill a template that extends base.html, which takes `title` and `simulated`."""
+    with store.atomic(path) as partial:
+        stream = _environment().get_template(template).stream(version=__version__, **context)
+        stream.dump(str(partial), encoding="utf-8")
+
+
+@contextmanager
+def figure(width_in: float, height_in: float, **options: Any) -> Iterator["Figure"]:
+    """Yield a figure in the house style, without touching pyplot's state."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield Figure((width_in, height_in), **options)
+
+
+def svg_uri(drawing: "Figure") -> str:
+    buffer = io.BytesIO()
+    drawing.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return data_uri(buffer.getvalue(), "image/svg+xml")
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, and whole numbers in full.
+
+    >>> [number(value) for value in (0.12345, 197.85, 41097, None)]
+    ['0.123', '198', '41,097', 'missing']
+    """
+    if value is None or math.isnan(value):
+        return "missing"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lobule.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = number
+    return environment
