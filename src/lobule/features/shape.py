@@ -1,0 +1,64 @@
+"""The size and form of a mask."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core import Mask
+from lobule.imaging.mesh import Mesh
+from lobule.schema import Missing
+
+_ONE_VOXEL = Missing("the region is a single voxel")
+
+
+class Shape:
+    """The measures of a mask, in millimetres. An empty mask raises `Undefined`.
+
+    Area, volume and diameters are those of its `mesh`; see `Mesh` for `closed`.
+
+    >>> from lobule.core import Grid
+    >>> shape = Shape(Mask(np.ones((1, 1, 5)), Grid.from_spacing((1, 1, 5), (1, 1, 2))))
+    >>> shape.mesh.diameter_mm(), round(shape.axes_mm[0], 3), shape.elongation
+    (10.0, 11.314, 0.0)
+    """
+
+    def __init__(self, mask: Mask, *, closed: bool = True) -> None:
+        self.inside = mask.array[mask.window]
+        self.spacing_mm = mask.grid.spacing_mm
+        self.mesh = Mesh(self.inside, self.spacing_mm, closed=closed)
+
+    @property
+    def sphericity(self) -> float:
+        """The area of the sphere of equal volume, over the area."""
+        return (36 * math.pi * self.mesh.volume_mm3**2) ** (1 / 3) / self.mesh.area_mm2
+
+    @cached_property
+    def covariance_mm2(self) -> NDArray[np.float64]:
+        """The population covariance of the voxel centres, along the array's axes."""
+        covariance = np.empty((3, 3))
+        for first, second, across in ((0, 1, 2), (1, 2, 0), (0, 2, 1)):
+            shadow = self.inside.view(np.uint8).sum(axis=across, dtype=np.int32).astype(float)
+            counts, n = (shadow.sum(axis=1), shadow.sum(axis=0)), shadow.sum()
+            u, v = ((index := np.arange(each.size)) - index @ each / n for each in counts)
+            covariance[first, first] = u**2 @ counts[0] / n
+            covariance[second, second] = v**2 @ counts[1] / n
+            covariance[first, second] = covariance[second, first] = u @ shadow @ v / n
+        return covariance * np.outer(self.spacing_mm, self.spacing_mm)
+
+    @cached_property
+    def axes_mm(self) -> tuple[float, ...]:
+        """The major, minor and least axis: 4 times the root of the covariance's eigenvalues."""
+        variances = np.linalg.eigvalsh(self.covariance_mm2)[::-1].tolist()
+        return tuple(4 * math.sqrt(v) if v > 1e-12 * variances[0] else 0.0 for v in variances)
+
+    @property
+    def elongation(self) -> float:
+        """The minor over the major axis."""
+        return self.axes_mm[1] / self.axes_mm[0] if self.axes_mm[0] else _ONE_VOXEL
+
+    @property
+    def flatness(self) -> float:
+        """The least over the major axis."""
+        return self.axes_mm[2] / self.axes_mm[0] if self.axes_mm[0] else _ONE_VOXEL

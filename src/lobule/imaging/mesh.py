@@ -1,0 +1,170 @@
+"""The surface of a mask, by marching cubes (Lorensen and Cline 1987).
+
+Each cube of eight voxel centres has a code, with bit 4 x slice + 2 x row + column set for each
+corner inside. Vertices lie halfway between a voxel inside and one outside, so a cube's triangles
+depend on its code alone, and area and volume follow from counting the codes.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Point = tuple[int, ...]  # in half voxels, from the cube's first corner
+Triangle = tuple[Point, Point, Point]
+
+_PYRADIOMICS_PIVOT = 0b0100_0000
+
+
+class Mesh:
+    """The surface of a 3D mask that is not empty. Crop the mask to its bounding box first.
+
+    Where two voxels meet only along an edge, the `closed` surface keeps them apart. PyRadiomics
+    joins them in some cubes and parts them in others, which leaves holes; `closed=False` gives its
+    area and volume.
+
+    >>> voxel = Mesh(np.ones((1, 1, 1), bool), (3, 2, 1))  # an octahedron
+    >>> voxel.volume_mm3, voxel.area_mm2, voxel.diameter_mm()
+    (1.0, 7.0, 3.0)
+    """
+
+    def __init__(
+        self, mask: NDArray[np.bool_], spacing_mm: Sequence[float], *, closed: bool = True
+    ) -> None:
+        padded = np.zeros([n + 2 for n in mask.shape], np.uint8)
+        padded[1:-1, 1:-1, 1:-1] = mask
+        codes = padded.ravel()
+        for step, weight in zip(padded.strides[::-1], (2, 4, 16), strict=True):
+            codes = codes[:-step] + codes[step:] * np.uint8(weight)
+        cubes = np.flatnonzero(codes + np.uint8(1) > 1)  # neither 0 nor 255
+        self._codes = codes[cubes]
+        self._corners = np.empty((3, cubes.size), np.int32)
+        rest = cubes.astype(np.int32)
+        for corner, step in zip(self._corners, padded.strides, strict=True):
+            np.floor_divide(rest, step, out=corner)
+            rest -= corner * step
+        self._spacing = np.array(spacing_mm, dtype=float)
+        self._closed = closed
+
+    @cached_property
+    def area_mm2(self) -> float:
+        normals, _ = _cube_table(self._closed)
+        scale = self._spacing.prod() / self._spacing
+        areas = np.sqrt(normals**2 @ scale**2).sum(axis=1)
+        return float(np.bincount(self._codes, minlength=256) @ areas)
+
+    @cached_property
+    def volume_mm3(self) -> float:
+        """The sum of the signed tetrahedra from the origin to each triangle."""
+        _, terms = _cube_table(self._closed)
+        own = terms.take(self._codes, axis=0)
+        volume = own[:, 3].sum() + np.einsum("ij,ji->", own[:, :3], self._corners)
+        return float(volume / 48 * self._spacing.prod())
+
+    @cached_property
+    def _half_steps(self) -> NDArray[np.int32]:
+        """The (3, n) vertices in half voxels: those on the three edges at a cube's first corner."""
+        vertices = []
+        for axis, corner in enumerate((4, 2, 1)):
+            crossed = np.flatnonzero((self._codes ^ (self._codes >> corner)) & 1 > 0)
+            vertices.append(2 * self._corners.take(crossed, axis=1))
+            vertices[-1][axis] += 1
+        return np.concatenate(vertices, axis=1)
+
+    @cached_property
+    def vertices_mm(self) -> NDArray[np.float64]:
+        """The (n, 3) vertices, along the array's axes, from the centre of its first voxel."""
+        return ((self._half_steps - 2) * (self._spacing[:, None] / 2)).T
+
+    def diameter_mm(self, across: int | None = None) -> float:
+        """Return the greatest distance between two vertices, or two in a plane `across` an axis."""
+        from lobule.kernels.mesh import widest
+
+        steps = self._half_steps
+        planes = np.zeros_like(steps[0]) if across is None else steps[across]
+        return widest(self.vertices_mm.T, planes.view(np.uint32), int(planes.max()) + 1)
+
+
+@cache
+def _cube_table(closed: bool) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+    """Return, for each code, its triangles' area vectors, and the terms of 48 times its volume.
+
+    A cube at (slice, row, column) adds the dot product of its terms with (slice, row, column, 1).
+    """
+    normals, terms = np.zeros((256, 5, 3)), np.zeros((256, 4), np.int32)
+    for code in range(1, 255):
+        inverted = not closed and code & _PYRADIOMICS_PIVOT
+        triangles = _triangles(255 - code if inverted else code)
+        vectors = np.array([_normal(each) for each in triangles]) * (-1 if inverted else 1)
+        normals[code, : len(vectors)] = vectors / 8
+        terms[code, :3] = 2 * vectors.sum(axis=0)
+        terms[code, 3] = np.vdot(vectors, [each[0] for each in triangles])
+    return normals, terms
+
+
+@cache
+def _triangles(code: int) -> list[Triangle]:
+    return [triangle for outline in _outlines(code) for triangle in _span(outline)]
+
+
+def _span(outline: tuple[Point, ...]) -> list[Triangle]:
+    """Fill a loop as the classic table does: with the greatest area, in the fewest planes.
+
+    A loop of seven is instead a fan from its point of symmetry, the only one on an edge along its
+    axis.
+    """
+    if len(outline) == 7:
+        axes = [point.index(1) for point in outline]
+        apex = min(range(7), key=lambda i: axes.count(axes[i]))
+        rim = outline[apex + 1 :] + outline[:apex]
+        return [(outline[apex], *side) for side in pairwise(rim)]
+
+    def merit(triangles: list[Triangle]) -> tuple[float, int]:
+        normals = [_normal(each) for each in triangles]
+        planes = {tuple(part // math.gcd(*normal) for part in normal) for normal in normals}
+        return round(sum(math.hypot(*normal) for normal in normals), 9), -len(planes)
+
+    return max(_triangulations(outline), key=merit)
+
+
+def _outlines(code: int) -> Iterator[tuple[Point, ...]]:
+    """Yield the loops in which the surface meets the cube's faces."""
+    following = {}
+    for normal, first, second in ((4, 2, 1), (2, 1, 4), (1, 4, 2)):
+        ring = [0, second, first + second, first]
+        for face in (ring, [corner + normal for corner in reversed(ring)]):
+            edges = [
+                (code >> b & 1, tuple((a >> bit & 1) + (b >> bit & 1) for bit in (2, 1, 0)))
+                for a, b in pairwise([*face, face[0]])
+                if (code >> a ^ code >> b) & 1
+            ]
+            for (entering, here), (_, there) in pairwise(edges + edges[:1]):
+                if entering:
+                    following[here] = there
+    while following:
+        loop = [min(following)]
+        while (point := following.pop(loop[-1])) != loop[0]:
+            loop.append(point)
+        yield tuple(loop)
+
+
+def _triangulations(outline: tuple[Point, ...]) -> list[list[Triangle]]:
+    if len(outline) < 3:
+        return [[]]
+    return [
+        [*before, *after, (outline[0], outline[k], outline[-1])]
+        for k in range(1, len(outline) - 1)
+        for before in _triangulations(outline[: k + 1])
+        for after in _triangulations(outline[k:])
+    ]
+
+
+@cache
+def _normal(triangle: Triangle) -> Point:
+    """Return the cross product of two sides."""
+    a, b, c = triangle
+    u, v = ([q - p for p, q in zip(a, end, strict=True)] for end in (b, c))
+    return (u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0])
