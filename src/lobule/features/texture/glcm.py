@@ -1,0 +1,93 @@
+"""Grey level co-occurrence (Haralick et al. 1973)."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.features.texture.discretize import MAX_LEVELS
+from lobule.features.texture.region import Region
+from lobule.schema import Missing
+
+GLCM = {
+    "MaximumProbability": "max p",
+    "JointAverage": "E[i]",
+    "SumSquares": "var(i)",
+    "JointEntropy": "H(i, j)",
+    "DifferenceAverage": "E[k]",
+    "DifferenceVariance": "var(k)",
+    "DifferenceEntropy": "H(k)",
+    "SumAverage": "E[i + j]",
+    "SumEntropy": "H(i + j)",
+    "JointEnergy": "the sum of p^2",
+    "Contrast": "E[k^2]",
+    "Id": "E[1 / (1 + k)]",
+    "Idn": "E[1 / (1 + k / N)], with N the highest level",
+    "Idm": "E[1 / (1 + k^2)]",
+    "Idmn": "E[1 / (1 + k^2 / N^2)], with N the highest level",
+    "InverseVariance": "the sum of p / k^2 over k > 0",
+    "Correlation": "cov(i, j) / (sd(i) sd(j))",
+    "Autocorrelation": "E[i j]",
+    "ClusterTendency": "var(i + j)",
+    "ClusterShade": "the third central moment of i + j",
+    "ClusterProminence": "the fourth central moment of i + j",
+    "Imc1": "-I / max(H(i), H(j)), with I = H(i) + H(j) - H(i, j)",
+    "Imc2": "sqrt(1 - exp(-2 I)), with I = H(i) + H(j) - H(i, j)",
+    "MCC": "the second singular value of p(i, j) / sqrt(p(i) p(j))",
+}
+"""PyRadiomics' names and their formulas, in the kernels' order."""
+
+NOTATION = "p is the share of neighbouring pairs with levels i and j, k = |i - j|, H is entropy"
+
+ONE_LEVEL = Missing("the region has a single grey level")
+NO_PAIRS = Missing("no two voxels of the region touch")
+
+
+def cooccurrence(levels: NDArray[Any], n_levels: int, *, planar: bool = False) -> NDArray[np.int32]:
+    """Return the symmetric matrices, (direction, level, level), of a 2D or 3D image of levels.
+
+    Level 0 is outside, and both voxels of a pair are inside. Sum over axis 0 to pool directions.
+    """
+    inside = levels > 0
+    return Region(inside, planar=planar).count(levels[inside], n_levels).pairs
+
+
+def glcm_statistics(matrices: NDArray[Any], *, log_base: float = 2) -> dict[str, float]:
+    """Return the statistics of `GLCM` for one matrix of counts, or their mean over a stack.
+
+    A matrix need not be symmetric, and an empty one is skipped. In a stack, a matrix of one level
+    has correlation 1, and 0 for the information measures and MCC. If that is all there is, they
+    are missing.
+
+    >>> checkerboard = np.array([[0, 6], [6, 0]])
+    >>> statistics = glcm_statistics(checkerboard, log_base=math.e)
+    >>> [round(statistics[name], 4) for name in ("Correlation", "JointEntropy", "Imc2", "MCC")]
+    [-1.0, 0.6931, 0.866, 1.0]
+    """
+    from lobule.kernels.cooccurrence import matrix_statistics
+
+    n_levels = matrices.shape[-1]
+    if matrices.shape[-2] != n_levels or n_levels > MAX_LEVELS or matrices.dtype.kind not in "iu":
+        raise ValueError(f"Expected square matrices of counts; got {matrices.shape}.")
+    stack = np.require(matrices, np.int32, ["C", "W"]).reshape(-1, n_levels, n_levels)
+    values = matrix_statistics(stack, n_log_n(), 1 / math.log(log_base), _arbitrary_vector())
+    if math.isnan(values[0]):
+        return dict.fromkeys(GLCM, NO_PAIRS)
+    statistics = dict(zip(GLCM, values.tolist(), strict=True))
+    if statistics["SumSquares"] == 0 and np.count_nonzero(stack.any(axis=(0, 2))) == 1:
+        statistics |= dict.fromkeys(("Correlation", "Imc1", "MCC"), ONE_LEVEL)
+    return statistics
+
+
+@cache
+def n_log_n(size: int = 16384) -> NDArray[np.float64]:
+    """Return n ln n for n below `size`, which the kernels look up."""
+    return np.array([0.0, *(n * math.log(n) for n in range(1, size))])
+
+
+@cache
+def _arbitrary_vector() -> NDArray[np.float64]:
+    """Return numbers with no pattern that a matrix of counts could be orthogonal to."""
+    return np.sin(np.arange(1.0, MAX_LEVELS + 1) ** 2)

@@ -1,0 +1,49 @@
+"""Neighbourhood grey tone difference (Amadasun and King 1989)."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.features.texture.glcm import NO_PAIRS
+from lobule.schema import Missing
+
+NGTDM = {
+    "Coarseness": "1 / sum(p_i s_i)",
+    "Contrast": "sum(p_i p_j (i - j)^2) sum(s_i) / (n G (G - 1)), with G levels present",
+    "Busyness": "sum(p_i s_i) / sum(|i p_i - j p_j|)",
+    "Complexity": "sum(|i - j| (p_i s_i + p_j s_j) / (p_i + p_j)) / n",
+    "Strength": "sum((p_i + p_j) (i - j)^2) / sum(s_i)",
+}
+"""PyRadiomics' names and their formulas, in the kernel's order."""
+
+NOTATION = (
+    "p_i is the share of the n voxels that have level i, and s_i the sum of their absolute "
+    "differences from their neighbours' mean level"
+)
+
+FLAT_VALUES = {"Coarseness": 1e6, "Contrast": 0.0, "Busyness": 0.0, "Strength": 0.0}
+"""What IBSI puts in place of a division by 0, so that a flat slice can join a mean over slices."""
+
+_FLAT = Missing("the region's grey levels vary too little: the formula divides by 0")
+_PER_NEIGHBOR = np.array([0, *(1 / n for n in range(1, 27))])
+
+
+def ngtdm_statistics(
+    dependence: NDArray[np.int32], tone: NDArray[np.int64], *, count_isolated: bool
+) -> dict[str, float]:
+    """Return the statistics of `NGTDM` from those two matrices of `Counts`.
+
+    PyRadiomics counts a voxel that has no neighbour, with a difference of 0. IBSI leaves it out.
+    """
+    from lobule.kernels.matrices import tone_statistics
+
+    voxels = dependence.sum(axis=1, dtype=np.float64)
+    connected = voxels - tone[:, 0]
+    if not connected.any():
+        return dict.fromkeys(NGTDM, NO_PAIRS)
+    values = tone_statistics(voxels if count_isolated else connected, tone @ _PER_NEIGHBOR)
+    return {
+        name: value if math.isfinite(value) else _FLAT
+        for name, value in zip(NGTDM, values, strict=True)
+    }

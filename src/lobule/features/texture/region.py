@@ -1,0 +1,109 @@
+"""A region laid out for counting, and the texture matrices counted in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.errors import InputError, Undefined
+from lobule.features.texture.discretize import MAX_LEVELS
+
+MAX_VOXELS = 50_000_000  # every pair of a merged matrix still fits a 32-bit count
+_SPARE = 64  # the kernels read whole vectors, past the last voxel
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The texture matrices of one image in one region. Row 0 is level 1.
+
+    Attributes
+    ----------
+    pairs
+        Symmetric co-occurrences at distance 1, as (direction, level, level).
+    runs
+        (direction, level, length - 1).
+    dependence
+        Voxels by (level, number of equal neighbours).
+    tone
+        By (level, number of neighbours n), the sum of n x |level - the neighbours' mean level|.
+        Column 0 counts the voxels that have no neighbour.
+    patch, zone, zone_size, zone_level
+        Zones are made of patches. `patch` gives each grid position's, and `zone` each patch's
+        first patch, where the zone's size and level stand. Other patches have size 0.
+    """
+
+    pairs: NDArray[np.int32]
+    runs: NDArray[np.int32]
+    dependence: NDArray[np.int32]
+    tone: NDArray[np.int64]
+    patch: NDArray[np.uint32]
+    zone: NDArray[np.uint32]
+    zone_size: NDArray[np.uint32]
+    zone_level: NDArray[np.uint32]
+
+
+class Region:
+    """The voxels of a 2D or 3D mask in a flat, padded grid, shared by all the images counted in it.
+
+    Neighbours lie in 13 directions and their opposites, or in the 4 within a slice if the mask is
+    2D or `planar`. Crop the mask to its bounding box first: memory follows its shape.
+    """
+
+    def __init__(self, mask: NDArray[np.bool_], *, planar: bool = False, reach: int = 1) -> None:
+        from lobule.kernels.texture import DIRECTIONS
+
+        self.directions = np.array(DIRECTIONS[: 4 if planar or mask.ndim == 2 else None])
+        self.mask = mask.reshape(-1, *mask.shape[-2:])
+        slices, rows, columns = self.mask.shape
+        # One border serves both ends of a row or slice; runs look two steps back.
+        padded = np.zeros((slices + 2 * reach + 3, rows + reach, columns + reach), bool)
+        padded[reach + 2 : reach + 2 + slices, :rows, :columns] = self.mask
+        self.offsets = np.flatnonzero(padded).astype(np.uint32)
+        self.size = self.offsets.size
+        if self.size == 0:
+            raise Undefined("the region is empty")
+        if self.size > MAX_VOXELS or padded.size > np.iinfo(np.int32).max:
+            raise InputError(
+                f"The region has {self.size:,} voxels; texture is limited to {MAX_VOXELS:,}. "
+                "Check the mask, or resample to larger voxels."
+            )
+        self.strides = np.array(padded.strides)
+        self.grid = np.zeros(padded.size + _SPARE, np.uint16)
+        self._steps = (self.directions @ self.strides).astype(np.uint32)
+        planes = np.arange(0, padded.size, padded[0].size).astype(np.uint32)
+        self._bounds = np.array(sorted(set(self.offsets.searchsorted(planes).tolist())))
+
+    def count(self, levels: NDArray[np.uint16], n_levels: int) -> Counts:
+        """Count the matrices, given each voxel's level in the order of `image[mask]`."""
+        from lobule.kernels.texture import count_matrices, link_table
+
+        layout = (self.grid, self.offsets, self._bounds, self._steps, link_table())
+        levels = self.checked(levels, n_levels)
+        return Counts(*count_matrices(levels, int(n_levels), *layout, max(self.mask.shape)))
+
+    def checked(self, levels: NDArray[Any], n_levels: int) -> NDArray[np.uint16]:
+        """Return `levels` as the kernels need them, since these check no bounds."""
+        if levels.shape != (self.size,) or not 0 < levels.min() <= levels.max() <= n_levels:
+            raise ValueError(f"Expected {self.size} levels from 1 to {n_levels}.")
+        if n_levels > MAX_LEVELS:
+            raise ValueError(f"Expected at most {MAX_LEVELS} levels; got {n_levels}.")
+        return np.require(levels, np.uint16, ["C", "W"])
+
+    @cached_property
+    def spanned(self) -> NDArray[np.bool_]:
+        """Whether, for each direction, some line in that direction meets two voxels."""
+        inside = np.zeros(self.grid.size, bool)
+        inside[self.offsets] = True
+        sample = self.offsets[:: self.size // 64 + 1]
+        spanned = inside[sample + self._steps[:, None]].any(axis=1)
+        for direction in np.flatnonzero(~spanned):
+            voxels, step = np.argwhere(self.mask), self.directions[direction]
+            axis = np.flatnonzero(step)[0]
+            if self.mask.shape[axis] > 1:
+                lines = (voxels - voxels[:, [axis]] * step).T
+                lines -= lines.min(axis=1, keepdims=True)
+                names = np.ravel_multi_index(tuple(lines), lines.max(axis=1) + 1)
+                spanned[direction] = np.unique(names).size < self.size
+        return spanned
