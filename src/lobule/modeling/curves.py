@@ -1,0 +1,93 @@
+"""What held-out scores say beyond the AUC: ROC, threshold, calibration and net benefit."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from lobule.modeling.linear import fit_logistic
+from lobule.modeling.rows import Floats, Labels
+from lobule.modeling.statistics import normal_p, wilson
+from lobule.modeling.validation import Validation
+
+_FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
+_RISKS = np.arange(1, 100) / 100
+
+
+def _sensitivities(y: Labels, scores: Floats) -> Floats:
+    cuts = np.append(np.inf, np.unique(scores)[::-1])
+    rates = [1 - np.sort(scores[side]).searchsorted(cuts) / side.sum() for side in (~y, y)]
+    return np.interp(_FALSE_POSITIVE_RATES, *rates)
+
+
+def roc(validation: Validation) -> dict[str, Any]:
+    """Return the mean of the folds' ROC curves, whose area is the reported AUC."""
+    curves = [_sensitivities(y, scores) for y, scores in validation.sets]
+    return {
+        "false_positive_rate": [0.0, *_FALSE_POSITIVE_RATES],
+        "sensitivity": [0.0, *np.mean(curves, axis=0)],
+    }
+
+
+def at_threshold(validation: Validation) -> dict[str, Any]:
+    """Return the accuracy of held-out calls, each made at its own training set's threshold."""
+    y = validation.rows.y[validation.held]
+    called = expit(validation.scores) >= validation.thresholds
+    positive, negative = validation.rows.take(validation.tested).patients()
+    sensitivity, specificity = float(called[y].mean()), float(1 - called[~y].mean())
+    return {
+        "threshold": float(validation.thresholds.mean()),
+        "sensitivity": sensitivity,
+        "sensitivity_ci": wilson(sensitivity, positive),
+        "specificity": specificity,
+        "specificity_ci": wilson(specificity, negative),
+        "balanced_accuracy": (sensitivity + specificity) / 2,
+        "ppv": float(y[called].mean()) if called.any() else None,
+        "npv": float(1 - y[~called].mean()) if not called.all() else None,
+    }
+
+
+def calibration(validation: Validation) -> dict[str, Any]:
+    """Compare held-out probabilities with outcomes, in 3 to 10 bins of equal size.
+
+    The slope is that of a logistic regression on the log odds: under 1 means overconfidence.
+    """
+    y, chance = validation.rows.y[validation.held], expit(validation.scores)
+    patients = np.unique(validation.rows.groups[validation.tested]).size
+    count = int(np.clip(patients // 25, 3, 10))
+    edges = np.quantile(chance, np.arange(1, count) / count)
+    place = np.unique(edges.searchsorted(chance), return_inverse=True)[1]
+    sizes = np.bincount(place)
+    observed = np.bincount(place, y) / sizes
+    line, _ = fit_logistic(np.clip(validation.scores, -15, 15)[:, None], y, 1e-6)
+    return {
+        "brier": float(np.square(chance - y).mean()),
+        "brier_of_prevalence": float(y.var()),
+        "slope": float(line.weights[0]),
+        "mean_predicted": float(chance.mean()),
+        "mean_observed": float(y.mean()),
+        "predicted": list(np.bincount(place, chance) / sizes),
+        "observed": list(observed),
+        "observed_ci": [
+            wilson(share, patients * size / y.size)
+            for share, size in zip(observed, sizes, strict=True)
+        ],
+    }
+
+
+def decision_curve(validation: Validation) -> dict[str, Any]:
+    """Return the net benefit, (TP - FP x t / (1 - t)) / n, of acting at each risk t."""
+    y, chance = validation.rows.y[validation.held], expit(validation.scores)
+    true, false = (side.sum() - np.sort(chance[side]).searchsorted(_RISKS) for side in (y, ~y))
+    odds = _RISKS / (1 - _RISKS)
+    return {
+        "risk": list(_RISKS),
+        "model": list((true - false * odds) / y.size),
+        "treat_all": list(y.mean() - (1 - y.mean()) * odds),
+    }
+
+
+def association_p(y: Labels, scores: Floats) -> float:
+    """Return Wald's p-value for a logistic regression of the labels on the probabilities."""
+    line, hessian = fit_logistic(expit(scores)[:, None], y, 1e-8)
+    return normal_p(line.weights[0], np.linalg.inv(hessian)[0, 0])

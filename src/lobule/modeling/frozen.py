@@ -1,0 +1,248 @@
+"""Model files: JSON that holds numbers and names, never code and never a patient's row."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from lobule.errors import InputError
+from lobule.modeling import rules
+from lobule.modeling.conditions import plain, spelled
+from lobule.modeling.inputs import Input, average_readers, encode, levels
+from lobule.modeling.keys import listed, patient_columns, refuse_duplicates, row_keys
+from lobule.modeling.rows import Floats, Rows
+from lobule.version import __version__
+
+FORMAT_VERSION = 1
+SIMULATED = "The data is simulated: these results say nothing about real patients."
+
+_RULES: dict[str, type] = {
+    "fill": rules.Fill,
+    "quantiles": rules.Quantiles,
+    "harmonize": rules.Harmonize,
+    "linear": rules.Linear,
+    "fused": rules.Fused,
+    "perceptron": rules.Perceptron,
+    "radial": rules.Radial,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The model of one target. `low` and `high` bound each input's training values."""
+
+    target: str
+    inputs: tuple[Input, ...]
+    predictor: rules.Predictor
+    low: Floats
+    high: Floats
+    validation: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        target: str,
+        trained: rules.Predictor,
+        rows: Rows,
+        inputs: Sequence[Input],
+        validation: dict[str, Any],
+    ) -> Self:
+        """Keep only the selected inputs. Their ranges are rounded outwards, to show nobody's."""
+        X = rows.X[:, trained.columns]
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        step = 10.0 ** np.floor(np.log10(high - low) - 1.5)
+        low, high = (np.ceil(low / step) - 1) * step, (np.floor(high / step) + 1) * step
+        parts = (trained.prepare, trained.harmonize, trained.scorer, trained.threshold)
+        predictor = rules.Predictor(np.arange(X.shape[1]), *parts)
+        used = tuple(inputs[column] for column in trained.columns)
+        return cls(target, used, predictor, low, high, validation)
+
+    def predict(self, X: Floats, scanners: Any) -> pd.DataFrame:
+        """Score rows of inputs; a row that lacks over half of them gets no probability.
+
+        A row is outside the training range if a tenth of its inputs are, or if one lies beyond
+        the range by more than the range's width.
+        """
+        names, missing = np.array(list(map(str, self.inputs))), np.isnan(X)
+        excess = np.fmax(self.low - X, X - self.high) / (self.high - self.low)
+        outside = ((excess > 0).mean(axis=1) >= 0.1) | (excess > 1).any(axis=1)
+        chance = np.where(missing.mean(axis=1) > 0.5, np.nan, expit(self.predictor(X, scanners)))
+        notes: list[list[str]] = [[] for _ in X]
+        for row in np.flatnonzero(outside):
+            worst = np.argsort(-excess[row])[: np.count_nonzero(excess[row] > 0)]
+            notes[row].append(f"Outside the training range: {listed(names[worst], 3)}.")
+        for row in np.flatnonzero(missing.any(axis=1)):
+            fate = "Too many inputs are missing" if np.isnan(chance[row]) else "Imputed"
+            notes[row].append(f"{fate}: {listed(names[missing[row]], 3)}.")
+        if harmonize := self.predictor.harmonize:
+            for row in np.flatnonzero(~np.isin(scanners, harmonize.scanners)):
+                notes[row].append("Unseen scanner: not harmonized.")
+        called = pd.Series(chance >= self.predictor.threshold, dtype="Int64")
+        return pd.DataFrame(
+            {
+                "target": self.target,
+                "probability": chance,
+                "predicted": called.mask(np.isnan(chance)),
+                "outside_training_range": outside,
+                "notes": [" ".join(each) for each in notes],
+            }
+        )
+
+    def replay(self, X: Floats) -> Floats:
+        known = self.predictor.harmonize.scanners if self.predictor.harmonize else ()
+        return self.predictor(X, np.resize(np.array([*known, ""]), len(X)))
+
+    def to_table(self) -> dict[str, Any]:
+        shares = np.random.default_rng(0).uniform(size=(3, len(self.inputs)))
+        synthetic = self.low + shares * (self.high - self.low)
+        return {
+            "target": self.target,
+            "validation": self.validation,
+            "threshold": self.predictor.threshold,
+            "inputs": [vars(each) for each in self.inputs],
+            "low": self.low.tolist(),
+            "high": self.high.tolist(),
+            "prepare": _rule_table(self.predictor.prepare),
+            "harmonize": self.predictor.harmonize and _rule_table(self.predictor.harmonize),
+            "scorer": _rule_table(self.predictor.scorer),
+            "check": {"synthetic": synthetic.tolist(), "log_odds": self.replay(synthetic).tolist()},
+        }
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        inputs = tuple(Input(**each) for each in table["inputs"])
+        parts = [table[key] and _rule(table[key]) for key in ("prepare", "harmonize", "scorer")]
+        prepare, harmonize, scorer = parts
+        threshold = float(table["threshold"])
+        predictor = rules.Predictor(np.arange(len(inputs)), prepare, harmonize, scorer, threshold)
+        low, high = np.array([table["low"], table["high"]], dtype=float).reshape(2, len(inputs))
+        outcome = cls(str(table["target"]), inputs, predictor, low, high, table["validation"])
+        replayed = outcome.replay(np.array(table["check"]["synthetic"], dtype=float))
+        if not np.allclose(replayed, table["check"]["log_odds"], rtol=1e-9, atol=1e-9):
+            raise ValueError("it no longer gives its own check results")
+        return outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A saved model: one `Outcome` per target, and the settings that made its features.
+
+    `recipes` and their `fingerprints` are empty if the training table did not come from lobule.
+    """
+
+    outcomes: tuple[Outcome, ...]
+    scanner: str | None = None
+    protocol: dict[str, Any] = field(default_factory=dict)
+    recipes: dict[str, Any] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    simulated: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a table needs."""
+        used = [each.column for outcome in self.outcomes for each in outcome.inputs]
+        return list(dict.fromkeys(used + ([self.scanner] if self.scanner else [])))
+
+    def predict(self, table: pd.DataFrame, *, ids: Sequence[str] = ()) -> pd.DataFrame:
+        """Return each lesion's probability of each target. Readers are averaged, as in training."""
+        table = self._renamed(table.reset_index(drop=True))
+        patient = patient_columns(table.drop(columns=self.columns), ids)
+        keys = row_keys(table, next(iter(patient), None))
+        refuse_duplicates(keys, "table", "Remove the copies, or add a lesion or exam column.")
+        parts = []
+        for outcome in self.outcomes:
+            lesions, X = average_readers(keys, encode(table, outcome.inputs))
+            rows = table.loc[lesions.index]
+            scanners = rows[self.scanner].map(spelled).to_numpy(str) if self.scanner else None
+            scored = outcome.predict(X, scanners)
+            _note_new_levels(scored, rows, outcome.inputs)
+            parts.append(pd.concat([lesions.reset_index(drop=True), scored], axis=1))
+        predictions = pd.concat(parts, ignore_index=True)
+        return predictions.assign(simulated=True) if self.simulated else predictions
+
+    def _renamed(self, table: pd.DataFrame) -> pd.DataFrame:
+        loosely = {plain(column): column for column in table.columns}
+        found = {c: c if c in table.columns else loosely.get(plain(c)) for c in self.columns}
+        if lacking := [repr(column) for column, name in found.items() if name is None]:
+            raise InputError(
+                f"The table lacks {len(lacking)} of the model's {len(found)} columns: "
+                f"{listed(lacking, 5)}. Extract with the model's recipe, and give any clinical "
+                "columns with --clinical TABLE."
+            )
+        return table.rename(columns={name: column for column, name in found.items()})
+
+    def to_table(self) -> dict[str, Any]:
+        return {
+            "format": "lobule model",
+            "format_version": FORMAT_VERSION,
+            "lobule_version": __version__,
+            "simulated": self.simulated,
+            "notice": SIMULATED if self.simulated else "For research, not for diagnosis.",
+            "protocol": self.protocol,
+            "recipes": self.recipes,
+            "fingerprints": self.fingerprints,
+            "scanner": self.scanner,
+            "outcomes": [outcome.to_table() for outcome in self.outcomes],
+        }
+
+
+def _note_new_levels(scored: pd.DataFrame, rows: pd.DataFrame, inputs: Sequence[Input]) -> None:
+    for column in dict.fromkeys(each.column for each in inputs if each.level is not None):
+        known = ["", *(each.level for each in inputs if each.column == column)]
+        new = ~levels(rows[column]).isin(known).to_numpy()
+        scored.loc[new, "outside_training_range"] = True
+        scored.loc[new, "notes"] = (scored.notes[new] + f" Unseen value of {column}.").str.strip()
+
+
+def _rule_table(rule: Any) -> dict[str, Any]:
+    kind = next((kind for kind, cls in _RULES.items() if type(rule) is cls), None)
+    if kind is None:
+        raise InputError(f"A {type(rule).__name__} cannot be saved. Use lobule's own estimators.")
+    values = {f.name: np.asarray(getattr(rule, f.name)).tolist() for f in fields(rule)}
+    return {"kind": kind} | values
+
+
+def _rule(table: dict[str, Any]) -> Any:
+    cls = _RULES[table["kind"]]
+
+    def read(annotation: Any, value: Any) -> Any:
+        return np.array(value, dtype=float) if annotation == Floats else annotation(value)
+
+    return cls(**{f.name: read(f.type, table[f.name]) for f in fields(cls)})
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Read a `model.json`, or the one in a folder, and check that it predicts as it did."""
+    path = Path(path, "model.json") if Path(path).is_dir() else Path(path)
+    try:
+        table = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        table = None
+    if not isinstance(table, dict) or table.get("format") != "lobule model":
+        raise InputError(f"{path} is not a lobule model. Give the model.json that evaluate wrote.")
+    if table.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {table.get('format_version')}, and this lobule reads "
+            f"version {FORMAT_VERSION}. Upgrade lobule."
+        )
+    try:
+        outcomes = tuple(Outcome.from_table(each) for each in table["outcomes"])
+        if not outcomes:
+            raise ValueError("it predicts nothing")
+        settings = (dict(table[key]) for key in ("protocol", "recipes", "fingerprints"))
+        protocol, recipes, fingerprints = settings
+        return Model(
+            outcomes, table["scanner"], protocol, recipes, fingerprints, table["simulated"]
+        )
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The model {path} is damaged or was edited ({error}). Restore it, or train it again."
+        ) from None

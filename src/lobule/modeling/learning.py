@@ -1,0 +1,71 @@
+"""How the error falls with more patients: the inverse power law (Wan et al. 2016)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.special import expit
+
+from lobule.modeling.pipeline import Pipeline
+from lobule.modeling.rows import Floats, Rows
+from lobule.modeling.schemes import hold_out
+
+SMALLEST = 10
+SIZES = 6
+BOOTSTRAPS = 50
+
+
+def fit_power_law(sizes: Floats, errors: Floats) -> Floats:
+    """Return a, alpha and eps of err(n) = a n^-alpha + eps; alpha is in [0, 2], eps in [0, 0.5].
+
+    >>> sizes = np.array([10.0, 20, 30, 50, 70])
+    >>> fit_power_law(sizes, 0.5 * sizes**-0.5 + 0.1).round(4).tolist()
+    [0.5, 0.5, 0.1]
+    """
+
+    def misfit(law: Floats) -> Floats:
+        return _error(law, sizes) - errors
+
+    start = [0.3, 0.4, np.clip(errors.min() / 2, 0.01, 0.49)]
+    return least_squares(misfit, start, bounds=([0, 0, 0], [np.inf, 2, 0.5]), gtol=1e-12).x
+
+
+def _error(law: Floats, sizes: Floats) -> Floats:
+    return law[0] * sizes ** -law[1] + law[2]
+
+
+def learning_curve(
+    pipeline: Pipeline, rows: Rows, draws: int, each: Callable[..., Any] = map
+) -> dict[str, Any] | None:
+    """Train on stratified draws of growing size, and test on a held-out quarter of the patients.
+
+    The error is balanced over the classes. Returns None if there are too few patients for it.
+    """
+    patients = np.unique(rows.groups).size
+    sizes = np.linspace(SMALLEST, 0.75 * patients, SIZES)
+    if sizes[-1] < SMALLEST + SIZES:
+        return None
+
+    def draw(rng: np.random.Generator) -> list[float]:
+        held = hold_out(rows, 0.25, rng)
+        pool, test, errors = rows.take(~held), rows.take(held), []
+        for share in sizes / sizes[-1]:
+            predictor = pipeline.learn(pool.take(hold_out(pool, share, rng)) if share < 1 else pool)
+            wrong = (expit(predictor(test.X, test.scanners)) >= predictor.threshold) != test.y
+            errors.append((wrong[test.y].mean() + wrong[~test.y].mean()) / 2)
+        return errors
+
+    rng = rows.rng()
+    errors = np.array(list(each(draw, rng.spawn(draws))))
+    law, further = fit_power_law(sizes, errors.mean(axis=0)), patients * np.array([1.0, 2, 4])
+    resampled = [rng.choice(errors, draws).mean(axis=0) for _ in range(BOOTSTRAPS)]
+    projections = [_error(fit_power_law(sizes, means), further) for means in resampled]
+    return {
+        "sizes": sizes.tolist(),
+        "errors": errors.mean(axis=0).tolist(),
+        **dict(zip(("a", "alpha", "eps"), law.tolist(), strict=True)),
+        "projected_sizes": further.tolist(),
+        "projected_errors": _error(law, further).tolist(),
+        "projected_ranges": np.percentile(projections, [2.5, 97.5], axis=0).T.tolist(),
+    }

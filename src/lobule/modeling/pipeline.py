@@ -1,0 +1,57 @@
+"""Preparation, selection and a classifier, trained as one."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lobule.modeling.adaptive import AdaptiveRidge
+from lobule.modeling.base import Classifier, Preparer, Selector
+from lobule.modeling.combat import learn_combat
+from lobule.modeling.prepare import RankNormal
+from lobule.modeling.rows import Indices, Rows
+from lobule.modeling.rules import Columnwise, Harmonize, Predictor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline:
+    """Everything that is learned from data, in order; with no arguments, the default model.
+
+    `combat` harmonizes scanners after `prepare`.
+    """
+
+    prepare: Preparer = field(default_factory=RankNormal)
+    combat: bool = False
+    select: tuple[Selector, ...] = ()
+    classifier: Classifier = field(default_factory=AdaptiveRidge)
+
+    def learn(self, rows: Rows) -> Predictor:
+        """Train on `rows` alone.
+
+        The threshold is their share of positives: with calibrated probabilities, that cut-off has
+        the best balanced accuracy.
+        """
+        rows, prepare, harmonize = self.prepared(rows)
+        columns = self.columns(rows)
+        return Predictor(
+            columns,
+            prepare.select(columns),
+            harmonize.select(columns) if harmonize else None,
+            self.classifier.learn(rows.select(columns)),
+            float(rows.y.mean()),
+        )
+
+    def prepared(self, rows: Rows) -> tuple[Rows, Columnwise, Harmonize | None]:
+        """Return the rows with no gaps left, and the rules that made them so."""
+        prepare = self.prepare.learn(rows.X)
+        X, harmonize = prepare(rows.X), None
+        if self.combat and rows.scanners is not None:
+            harmonize = learn_combat(X, rows.scanners, rows.n_clinical)
+            X = harmonize(X, rows.scanners)
+        return replace(rows, X=X), prepare, harmonize
+
+    def columns(self, rows: Rows) -> Indices:
+        """Return what the selectors choose from prepared rows, then the clinical columns."""
+        columns = np.arange(rows.n_imaging)
+        for selector in self.select if columns.size else ():
+            columns = columns[selector.learn(rows.select(columns))]
+        return np.append(columns, np.arange(rows.n_imaging, rows.X.shape[1]))

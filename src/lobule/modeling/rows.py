@@ -1,0 +1,89 @@
+"""The numbers that a model learns from."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Features `X`, labels `y` and each row's patient number in `groups`.
+
+    The last `n_clinical` columns are clinical: no selector sees them and no ComBat moves them.
+    """
+
+    X: Floats
+    y: Labels
+    groups: Indices
+    names: NDArray[Any]
+    n_clinical: int = 0
+    scanners: NDArray[Any] | None = None
+    seed: int = 0
+
+    @classmethod
+    def of(cls, X: Any, y: Any, groups: Any = None, names: Any = None, **rest: Any) -> Self:
+        """Return rows from anything array-like. Without `groups`, each row is a patient."""
+        X = np.asarray(X, dtype=np.float64)
+        groups = np.arange(len(X)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        names = [f"x{column}" for column in range(X.shape[1])] if names is None else names
+        return cls(X, np.asarray(y, dtype=bool), groups, np.array(names, dtype=object), **rest)
+
+    @property
+    def n_imaging(self) -> int:
+        return self.X.shape[1] - self.n_clinical
+
+    def take(self, rows: Labels | Indices) -> Self:
+        scanners = None if self.scanners is None else self.scanners[rows]
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], scanners=scanners
+        )
+
+    def select(self, columns: Indices) -> Self:
+        """Return these columns, with the clinical ones among them given last."""
+        n_clinical = int(np.count_nonzero(columns >= self.n_imaging))
+        return replace(self, X=self.X[:, columns], names=self.names[columns], n_clinical=n_clinical)
+
+    def imaging(self) -> Self:
+        return self.select(np.arange(self.n_imaging)) if self.n_clinical else self
+
+    def clinical(self) -> Self:
+        return self.select(np.arange(self.n_imaging, self.X.shape[1]))
+
+    def patients(self) -> tuple[int, int]:
+        """Count the patients with a positive row, and those with a negative row."""
+        return np.unique(self.groups[self.y]).size, np.unique(self.groups[~self.y]).size
+
+    def patient_means(self) -> Self:
+        """Average each patient's rows of one label, for rules that assume independent rows."""
+        _, first, cell = np.unique(2 * self.groups + self.y, return_index=True, return_inverse=True)
+        if first.size == cell.size:
+            return self
+        totals = np.zeros((first.size, self.X.shape[1]))
+        np.add.at(totals, cell, self.X)
+        return replace(self.take(first), X=totals / np.bincount(cell)[:, None])
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        """Return the rows with whole patients' labels exchanged at random.
+
+        Where a patient's rows differ in label, only patients with as many rows exchange theirs.
+        """
+        _, first, patient, sizes = np.unique(
+            self.groups, return_index=True, return_inverse=True, return_counts=True
+        )
+        if np.array_equal(self.y[first][patient], self.y):
+            return replace(self, y=rng.permutation(self.y[first])[patient])
+        y, order = self.y.copy(), np.argsort(patient, kind="stable")
+        for size in np.unique(sizes):
+            blocks = order[sizes[patient[order]] == size].reshape(-1, size)
+            y[blocks] = rng.permuted(self.y[rng.permutation(blocks)], axis=1)
+        return replace(self, y=y)
+
+    def rng(self, random_state: int | None = 0) -> np.random.Generator:
+        """Return a generator that depends on the study's seed and an estimator's own."""
+        return np.random.default_rng(None if random_state is None else [self.seed, random_state])

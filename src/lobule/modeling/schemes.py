@@ -1,0 +1,120 @@
+"""Ways to split patients into training and held-out sets. A patient's rows never part."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from annotated_types import Ge, Gt, Le, Lt
+
+from lobule.errors import InputError
+from lobule.modeling.rows import Indices, Labels, Rows
+
+MIN_PER_CLASS = 5
+MIN_TRAINING = 3
+
+Repeats = Annotated[int, Ge(1), Le(10_000)]
+
+
+def _strata(rows: Rows, rng: np.random.Generator) -> tuple[Indices, list[Indices]]:
+    """Return each row's patient, and the positive, mixed and negative patients in random order."""
+    _, patient = np.unique(rows.groups, return_inverse=True)
+    share = np.bincount(patient, rows.y) / np.bincount(patient)
+    strata = (share == 1, (share > 0) & (share < 1), share == 0)
+    return patient, [rng.permutation(np.flatnonzero(stratum)) for stratum in strata]
+
+
+def deal(rows: Rows, folds: int, rng: np.random.Generator) -> list[Labels]:
+    """Return the held-out rows of each stratified fold, with fewer folds if a class is short."""
+    folds = min(folds, *rows.patients())
+    if folds < 2:  # too few patients to hold any out
+        return []
+    patient, strata = _strata(rows, rng)
+    fold = np.argsort(np.concatenate(strata))[patient] % folds
+    return [fold == number for number in range(folds)]
+
+
+def inner_folds(rows: Rows, folds: int, rng: np.random.Generator) -> list[tuple[Labels, Labels]]:
+    """Return training and held-out rows for tuning; a class of one patient is never held out."""
+    everything = np.ones(rows.y.size, dtype=bool)
+    return [(~held, held) for held in deal(rows, folds, rng)] or [(everything, everything)]
+
+
+def hold_out(rows: Rows, fraction: float, rng: np.random.Generator) -> Labels:
+    """Return the rows of a stratified `fraction` of patients, leaving some of each stratum."""
+    patient, strata = _strata(rows, rng)
+    counts = [min(max(int(fraction * each.size + 0.499), 1), each.size - 1) for each in strata]
+    held = [each[: max(count, 0)] for each, count in zip(strata, counts, strict=True)]
+    return np.isin(patient, np.concatenate(held))
+
+
+class Scheme:
+    """Gives the held-out rows of each split; all the other rows train."""
+
+    pooled: ClassVar[bool] = False
+
+    def splits(self, rows: Rows) -> list[Labels]:
+        raise NotImplementedError
+
+    def needed(self) -> int:
+        """Return the least number of patients that each class needs."""
+        return MIN_PER_CLASS
+
+    def check(self, rows: Rows, target: str) -> None:
+        positive, negative = rows.patients()
+        if min(positive, negative) < self.needed():
+            raise InputError(
+                f"Too few events for {self}: it needs {self.needed()} patients in each class, and "
+                f"{target!r} has {positive} positive and {negative} negative. "
+                "Add patients, or choose another cut-off."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class KFold(Scheme):
+    """Repeated stratified k-fold validation."""
+
+    folds: Annotated[int, Ge(2), Le(100)] = 5
+    repeats: Repeats = 10
+
+    def splits(self, rows: Rows) -> list[Labels]:
+        rng = rows.rng()
+        return [held for _ in range(self.repeats) for held in deal(rows, self.folds, rng)]
+
+    def needed(self) -> int:
+        return max(MIN_PER_CLASS, self.folds, -(-MIN_TRAINING * self.folds // (self.folds - 1)))
+
+    def __str__(self) -> str:
+        return f"{self.repeats} x {self.folds}-fold validation"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdout(Scheme):
+    """Repeated stratified splits that each hold out `fraction` of the patients."""
+
+    fraction: Annotated[float, Gt(0), Lt(1)] = 0.5
+    repeats: Repeats = 200
+
+    def splits(self, rows: Rows) -> list[Labels]:
+        rng = rows.rng()
+        return [hold_out(rows, self.fraction, rng) for _ in range(self.repeats)]
+
+    def needed(self) -> int:
+        return int(
+            np.ceil(max(MIN_PER_CLASS, MIN_TRAINING / (1 - self.fraction), 2 / self.fraction))
+        )
+
+    def __str__(self) -> str:
+        return f"{self.repeats} x {100 * self.fraction:.0f} % hold-out validation"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeaveOneOut(Scheme):
+    """Each patient is held out in turn, and the AUC is that of the pooled scores."""
+
+    pooled: ClassVar[bool] = True
+
+    def splits(self, rows: Rows) -> list[Labels]:
+        return [rows.groups == patient for patient in np.unique(rows.groups)]
+
+    def __str__(self) -> str:
+        return "leave-one-out validation"

@@ -1,0 +1,148 @@
+"""Filters that choose columns by simple statistics."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge, Gt, Le
+from scipy.special import stdtr
+
+from lobule.errors import InputError
+from lobule.modeling.base import Selector
+from lobule.modeling.prepare import correlations, standardize
+from lobule.modeling.rows import Floats, Indices, Labels, Rows
+from lobule.modeling.schemes import inner_folds
+from lobule.modeling.statistics import column_aucs, ranks
+
+Count = Annotated[int, Ge(1)]
+Folds = Annotated[int, Ge(2), Le(100)]
+Share = Annotated[float, Gt(0), Le(1)]
+
+MAX_VIF_COLUMNS = 5000
+
+
+def best_first(merit: Floats) -> Indices:
+    """Order columns by falling merit. Ties, up to rounding, go to the earlier column."""
+    return np.argsort(-np.round(merit, 12), kind="stable")
+
+
+def uncorrelated(X: Floats, order: Indices, limit: float, count: int) -> Indices:
+    """Accept up to `count` columns in `order`, each with |r| <= `limit` to those accepted."""
+    if limit >= 1:
+        return order[:count]
+    Z = standardize(X[:, order])[0] / np.sqrt(len(X))
+    open_, accepted = Z.any(axis=0), list[int]()
+    while open_.any() and len(accepted) < count:
+        accepted.append(int(open_.argmax()))
+        open_ &= np.abs(Z[:, accepted[-1]] @ Z) <= limit
+    return order[accepted or [0]]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AucFilter(Selector):
+    """Go down the ranking by max(AUC, 1 - AUC), skipping columns too like one already accepted.
+
+    It stops at `count` columns or at `min_auc`; if none passes, the best is kept.
+    """
+
+    count: Count = 5
+    max_correlation: Share = 0.8
+    min_auc: Annotated[float, Ge(0), Le(1)] = 0.0
+
+    def learn(self, rows: Rows) -> Indices:
+        merit = 0.5 + np.abs(column_aucs(rows.y, rows.X) - 0.5)
+        order = best_first(merit)[: max(np.count_nonzero(merit > self.min_auc), 1)]
+        return uncorrelated(rows.X, order, self.max_correlation, self.count)
+
+
+def _passing(passed: Labels) -> Indices:
+    """A filter that no column passes says nothing about which to prefer, so all are kept."""
+    return np.flatnonzero(passed if passed.any() else ~passed)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CovFilter(Selector):
+    """Keep the columns whose sample SD across lesions is at most `max_cov` x |mean|."""
+
+    max_cov: Annotated[float, Gt(0)] = 0.15
+
+    def learn(self, rows: Rows) -> Indices:
+        varies = np.ptp(rows.X, axis=0) > 0
+        steady = rows.X.std(axis=0, ddof=1) <= self.max_cov * np.abs(rows.X.mean(axis=0))
+        return _passing(varies & steady)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class VifFilter(Selector):
+    """Drop the column of largest variance inflation factor until none exceeds `max_vif`.
+
+    The factors are the diagonal of the inverse correlation matrix. `pairwise` uses 1 / (1 - r^2)
+    of each pair instead, as Baysal's deposit does, and keeps the earlier column.
+    """
+
+    max_vif: Annotated[float, Gt(1)] = 10.0
+    pairwise: bool = False
+
+    def learn(self, rows: Rows) -> Indices:
+        columns = _passing(np.ptp(rows.X, axis=0) > 0)
+        if self.pairwise:
+            return uncorrelated(rows.X, columns, np.sqrt(1 - 1 / self.max_vif), columns.size)
+        if columns.size > MAX_VIF_COLUMNS:
+            raise InputError(
+                f"The VIF filter takes up to {MAX_VIF_COLUMNS} columns, not {columns.size}. "
+                "Choose some with --include, or use --set pairwise=true."
+            )
+        Z = standardize(rows.X[:, columns])[0]
+        inverse = np.linalg.inv(Z.T @ Z / len(Z) + 1e-7 * np.eye(columns.size))
+        factors, removed = np.diag(inverse).copy(), np.empty_like(inverse)
+        for step in range(columns.size - 1):
+            if factors.max() <= self.max_vif:
+                break
+            worst = np.flatnonzero(factors >= factors.max() * (1 - 1e-6))[-1]
+            row = inverse[worst] - removed[:step, worst] @ removed[:step]
+            removed[step] = row / np.sqrt(row[worst])  # deleting a column is a rank-one update
+            factors -= removed[step] ** 2
+            factors[worst] = -np.inf
+        return columns[np.isfinite(factors)]
+
+
+def spearman(y: Labels, X: Floats) -> tuple[Floats, Floats]:
+    """Return each column's rank correlation with the label, and its two-sided p-value."""
+    rho, freedom = correlations(ranks(X), y), max(len(X) - 2, 1)
+    t = np.abs(rho) * np.sqrt(freedom / np.maximum(1 - rho**2, 1e-300))
+    return rho, 2 * stdtr(freedom, -t)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SpearmanFilter(Selector):
+    """Keep the columns whose rank correlation with the label has p below `max_p`."""
+
+    max_p: Share = 0.01
+
+    def learn(self, rows: Rows) -> Indices:
+        rows = rows.patient_means()
+        return _passing(spearman(rows.y, rows.X)[1] < self.max_p)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Lasso(Selector):
+    """Keep the non-zero terms of L1 logistic regression on z-scores, or else the first to enter.
+
+    The penalty is the one of least deviance in inner folds, among 30 that span a factor of 50.
+    """
+
+    inner_folds: Folds = 10
+    random_state: int | None = 0
+
+    def learn(self, rows: Rows) -> Indices:
+        from lobule.kernels.lasso import lasso_path
+
+        Z, y = standardize(rows.X)[0], rows.y
+        pull = np.abs((y - y.mean()) @ Z) / len(Z)
+        penalties, deviance = pull.max() * np.geomspace(1.001, 0.02, 30), np.zeros(30)
+        for training, held in inner_folds(rows, self.inner_folds, rows.rng(self.random_state)):
+            path = lasso_path(Z[training], y[training], penalties)
+            scores = Z[held] @ path[:, 1:].T + path[:, 0]
+            deviance += np.logaddexp(0, scores).sum(axis=0) - y[held] @ scores
+        kept = np.flatnonzero(lasso_path(Z, y, penalties[: deviance.argmin() + 1])[-1, 1:])
+        return kept if kept.size else best_first(pull)[:1]

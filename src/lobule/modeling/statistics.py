@@ -1,0 +1,104 @@
+"""The AUC, its variance, its interval and tests on it."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from lobule.modeling.rows import Floats, Indices, Labels
+
+Z_95 = float(ndtri(0.975))
+
+# In cross-validation each patient trains the models that score the others, and is scored by models
+# that they trained. The two terms of such a pair can be correlated, which at most doubles the
+# variance that holds for independent scores.
+REUSE = 2.0
+
+
+def ranks(X: Floats) -> Floats:
+    """Return the rank of each value in its column, from 1; ties share their mean rank."""
+    columns = np.ascontiguousarray(X.T).reshape(-1, len(X))
+    order = (columns.argsort(axis=1) + len(X) * np.arange(len(columns))[:, None]).ravel()
+    ordered = columns.ravel()[order]
+    fresh = np.append(True, ordered[1:] != ordered[:-1])
+    fresh[:: len(X)] = True
+    starts = np.flatnonzero(fresh)
+    sizes = np.diff(starts, append=fresh.size)
+    result = np.empty(fresh.size)
+    result[order] = np.repeat(starts % len(X) + (sizes + 1) / 2, sizes)
+    return result.reshape(X.T.shape).T
+
+
+def column_aucs(y: Labels, X: Floats) -> Floats:
+    """Return the AUC of each column as a score for `y`."""
+    positives = np.count_nonzero(y)
+    return (y @ ranks(X) - positives * (positives + 1) / 2) / (positives * (y.size - positives))
+
+
+def _placements(scores: Floats, others: Floats) -> Floats:
+    """Return the share of `others` below each score, with ties counted as half."""
+    others = np.sort(others)
+    return (others.searchsorted(scores) + others.searchsorted(scores, "right")) / (2 * others.size)
+
+
+def auc(y: Labels, scores: Floats) -> float:
+    """Return the chance that a positive row outscores a negative one.
+
+    >>> auc(np.array([False, False, True, True]), np.array([0.1, 0.4, 0.35, 0.8]))
+    0.75
+    """
+    return float(_placements(scores[y], scores[~y]).mean())
+
+
+def _influence(y: Labels, scores: Floats, groups: Indices | None) -> Floats:
+    """Return each patient's share of the AUC's error; the squares sum to DeLong's variance."""
+    shares = np.empty(y.size)
+    for side, sign in ((y, 1), (~y, -1)):
+        placed = _placements(scores[side], scores[~side])
+        patients = placed.size if groups is None else np.unique(groups[side]).size
+        unbiased = np.sqrt(patients / max(patients - 1, 1))
+        shares[side] = sign * (placed - placed.mean()) / placed.size * unbiased
+    return shares if groups is None else np.bincount(groups, shares).astype(float)
+
+
+def delong_variance(y: Labels, scores: Floats, groups: Indices | None = None) -> float:
+    """Return DeLong's variance of the AUC, with the rows of one patient summed as a cluster."""
+    return float(np.square(_influence(y, scores, groups)).sum())
+
+
+def paired_variance(y: Labels, first: Floats, second: Floats, groups: Indices | None) -> float:
+    """Return DeLong's variance of the difference between two AUCs on the same rows."""
+    return float(np.square(_influence(y, first, groups) - _influence(y, second, groups)).sum())
+
+
+def normal_p(estimate: float, variance: float) -> float:
+    """Return the two-sided p-value of a normal estimate against 0."""
+    if variance <= 0:
+        return float(estimate == 0)
+    return float(2 * ndtr(-abs(estimate) / np.sqrt(variance)))
+
+
+def delong_test(y: Labels, first: Floats, second: Floats, groups: Indices | None = None) -> float:
+    """Return the p-value of DeLong's test that two scores of the same rows have equal AUCs."""
+    return normal_p(auc(y, first) - auc(y, second), paired_variance(y, first, second, groups))
+
+
+def wilson(share: float, size: float) -> tuple[float, float]:
+    """Return Wilson's 95 % interval for a `share` of `size` trials."""
+    weight = Z_95**2 / size
+    half = np.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    low, high = (share + weight / 2 + np.array([-half, half])) / (1 + weight)
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
+
+
+def auc_interval(
+    estimate: float, y: Labels, scores: Floats, groups: Indices, inflation: float = 1.0
+) -> tuple[float, float]:
+    """Return a 95 % interval round `estimate`, from `inflation` times the variance of `scores`.
+
+    It is Wilson's interval for the number of trials that has this variance, so it stays inside
+    [0, 1]. Where the scores separate the classes or all tie, that variance is 0, and the number of
+    patients in the smaller class, which bounds any AUC's variance, stands in.
+    """
+    area, variance = auc(y, scores), delong_variance(y, scores, groups)
+    smaller = min(np.unique(groups[y]).size, np.unique(groups[~y]).size)
+    size = area * (1 - area) / variance if variance > 1e-20 else smaller
+    return wilson(estimate, size / inflation)

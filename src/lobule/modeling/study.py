@@ -1,0 +1,246 @@
+"""One target under one protocol: validation, comparisons, checks and the final model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lobule.errors import InputError
+from lobule.modeling import curves
+from lobule.modeling.audit import run_audit
+from lobule.modeling.binormal import fit_binormal
+from lobule.modeling.learning import learning_curve
+from lobule.modeling.linear import Logistic
+from lobule.modeling.pipeline import Pipeline
+from lobule.modeling.prepare import Impute, standardize
+from lobule.modeling.protocol import Audit, Protocol
+from lobule.modeling.rows import Labels, Rows
+from lobule.modeling.rules import Linear, Predictor
+from lobule.modeling.scanners import scanner_effects
+from lobule.modeling.selection import AucFilter, best_first
+from lobule.modeling.univariate import feature_table
+from lobule.modeling.validation import Fold, Validation, validate
+from lobule.schema import Progress
+
+ASSOCIATION_LEVEL = 0.05 / 4  # Saha et al. tested two cut-offs with two numbers of features
+CLINICAL = Pipeline(prepare=Impute(), classifier=Logistic())
+TOP = 20
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs a stage's tasks on `jobs` threads, and reports its progress."""
+
+    progress: Progress | None = None
+    jobs: int = 1
+    prefix: str = ""
+
+    def stage(self, name: str) -> Callable[..., Iterator[Any]]:
+        """Return a function like `map`."""
+        report = self.progress or (lambda stage, done, total: None)
+
+        def each(task: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+            report(self.prefix + name, 0, len(items))
+            with ThreadPoolExecutor(self.jobs) as pool:
+                results = pool.map(task, items) if self.jobs > 1 else map(task, items)
+                for done, result in enumerate(results, 1):
+                    report(self.prefix + name, done, len(items))
+                    yield result
+
+        return each
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`results` is ready for JSON. `predictor` was trained on the `training` rows."""
+
+    results: dict[str, Any]
+    validation: Validation
+    predictor: Predictor
+    training: Rows
+    features: pd.DataFrame | None
+
+
+def check_size(protocol: Protocol, rows: Rows, external: Labels, target: str) -> None:
+    """Refuse a target with too few patients in either class."""
+    protocol.validation.check(rows.take(~external), target)
+    if external.any() and min(counts := rows.take(external).patients()) < 2:
+        raise InputError(
+            f"The test set has {counts[0]} positive and {counts[1]} negative patients for "
+            f"{target!r}; an AUC needs at least 2 of each. Add patients to it."
+        )
+
+
+def run_study(
+    protocol: Protocol, rows: Rows, external: Labels, runner: Runner, *, audit: bool = False
+) -> Study:
+    """Validate `protocol` on `rows`. If any are `external`, they give the headline figures."""
+    training, scheme = rows.take(~external), protocol.validation
+    internal = main = validate(protocol, training, scheme, each=runner.stage("Validating"))
+    predictor = protocol.learn(training)
+    if external.any():
+        main = Validation(rows, [Fold.of(predictor, rows, external)])
+    results = _described(main, protocol)
+    results["scheme"] = "an external test set" if external.any() else str(scheme)
+    if external.any():
+        results["internal"] = (
+            _counts(internal) | _summary(internal, protocol) | {"scheme": str(scheme)}
+        )
+    results["selection"] = _selection(internal, predictor) if protocol.select else []
+    results["weights"] = _weights(predictor, training)
+    results |= _comparisons(protocol, main, runner)
+    if rows.scanners is not None:
+        results["scanner"] = scanner_effects(main)
+    if protocol.permutations:
+        results["permutation"] = _permutation(protocol, internal, runner)
+    if audit:
+        results["audit"] = _audits(protocol, internal, runner)
+    features = feature_table(training.imaging()) if "features" in protocol.analyses else None
+    if features is not None:
+        results["best_features"] = features.head(TOP).to_dict("records")
+    if "correlations" in protocol.analyses:
+        results["correlations"] = _correlations(training.imaging())
+    if "learning_curve" in protocol.analyses:
+        each = runner.stage("Learning curve")
+        results["learning_curve"] = learning_curve(
+            protocol, training, protocol.learning_draws, each
+        )
+    return Study(results, main, predictor, training, features)
+
+
+def _counts(validation: Validation) -> dict[str, int]:
+    rows = validation.rows
+    if len(validation.folds) == 1:
+        rows = rows.take(validation.tested)
+    return {
+        "n": np.unique(rows.groups).size,
+        "n_positive": rows.patients()[0],
+        "n_rows": rows.y.size,
+    }
+
+
+def _summary(validation: Validation, protocol: Protocol) -> dict[str, Any]:
+    """Return the figures that every model of a study gets."""
+    summary: dict[str, Any] = {"auc": validation.auc, "auc_ci": validation.interval()}
+    if "binormal" in protocol.analyses:
+        y = validation.rows.y[validation.tested]
+        summary["binormal"] = asdict(fit_binormal(y, validation.standings))
+    if "association" in protocol.analyses:
+        ps = np.array([curves.association_p(y, scores) for y, scores in validation.sets])
+        summary["association"] = {
+            "median_p": float(np.median(ps)),
+            "level": ASSOCIATION_LEVEL,
+            "share_significant": float((ps < ASSOCIATION_LEVEL).mean()),
+        }
+    return summary
+
+
+def _described(validation: Validation, protocol: Protocol) -> dict[str, Any]:
+    aucs, spread = validation.aucs, None
+    if aucs.size > 1:
+        spread = {
+            "sd": float(aucs.std(ddof=1)),
+            "central_95": np.percentile(aucs, [2.5, 97.5]).tolist(),
+            "aucs": aucs.tolist(),
+        }
+    return {
+        **_counts(validation),
+        "n_features": validation.rows.n_imaging,
+        **_summary(validation, protocol),
+        "n_splits": len(validation.folds),
+        "spread": spread,
+        "at_threshold": curves.at_threshold(validation),
+        "roc": curves.roc(validation),
+        "calibration": curves.calibration(validation),
+        "decision_curve": curves.decision_curve(validation),
+    }
+
+
+def _comparisons(protocol: Protocol, main: Validation, runner: Runner) -> dict[str, Any]:
+    """Validate other models on the same folds. Each difference is the main AUC less the other."""
+    rows = main.rows
+    splits = [np.isin(np.arange(rows.y.size), fold.held) for fold in main.folds]
+
+    def beside(name: str, pipeline: Pipeline, table: Rows) -> dict[str, Any]:
+        each = runner.stage(f"Comparing: {name}")
+        other = validate(pipeline, table, protocol.validation, splits=splits, each=each)
+        other = replace(other, pooled=main.pooled)
+        figures = _summary(other, protocol) | main.against(other) | {"roc": curves.roc(other)}
+        return {"name": name, "n_columns": table.X.shape[1]} | figures
+
+    runs = [run for variant in protocol.compare for run in variant.expand(protocol, rows)]
+    runs = [run for run in runs if run[1] != protocol or run[2].X.shape != rows.X.shape]
+    if protocol.combat:
+        runs.append(("without ComBat", replace(protocol, combat=False), rows))
+    results: dict[str, Any] = {"comparisons": [beside(*run) for run in runs]}
+    if rows.n_clinical:
+        results["clinical"] = {
+            "columns": rows.clinical().names.tolist(),
+            "clinical": beside("clinical alone", CLINICAL, rows.clinical()),
+            "imaging": beside("imaging alone", protocol, rows.imaging()),
+            "both": {"name": "both", "auc": main.auc, "auc_ci": main.interval()},
+        }
+    return results
+
+
+def _selection(validation: Validation, final: Predictor) -> list[dict[str, Any]]:
+    """Return the share of training sets that chose each feature, commonest first."""
+    rows, chosen = validation.rows, np.concatenate([fold.columns for fold in validation.folds])
+    shares = np.bincount(chosen, minlength=rows.n_imaging)[: rows.n_imaging] / len(validation.folds)
+    kept = set(final.columns.tolist())
+    return [
+        {"feature": rows.names[column], "share": shares[column], "in_model": column in kept}
+        for column in best_first(shares)
+        if shares[column] or column in kept
+    ]
+
+
+def _weights(predictor: Predictor, rows: Rows) -> list[dict[str, Any]]:
+    """Return a linear model's largest changes in log odds per SD of a prepared input."""
+    if not isinstance(predictor.scorer, Linear):
+        return []
+    effects = predictor.scorer.weights * predictor.prepared(rows.X, rows.scanners).std(axis=0)
+    names, largest = rows.names[predictor.columns], best_first(np.abs(effects))[:TOP]
+    return [{"feature": names[column], "log_odds_per_sd": effects[column]} for column in largest]
+
+
+def _correlations(rows: Rows) -> dict[str, Any]:
+    """Return Pearson's r among the ten features of best apparent AUC."""
+    rows = replace(rows, X=Impute().learn(rows.X)(rows.X))
+    rows = rows.select(AucFilter(count=10, max_correlation=1).learn(rows))
+    Z = standardize(rows.X)[0]
+    return {"features": rows.names.tolist(), "r": (Z.T @ Z / len(Z)).tolist()}
+
+
+def _permutation(protocol: Protocol, observed: Validation, runner: Runner) -> dict[str, Any]:
+    """Repeat the whole validation with patients' labels shuffled."""
+    rows = observed.rows
+
+    def run(rng: np.random.Generator) -> float:
+        return validate(protocol, rows.shuffled(rng), protocol.validation).auc
+
+    seeds = rows.rng().spawn(protocol.permutations)
+    null = np.array(list(runner.stage("Shuffling labels")(run, seeds)))
+    p = (1 + np.count_nonzero(null >= observed.auc - 1e-12)) / (1 + null.size)
+    return {"p": p, "mean_auc": float(null.mean()), "aucs": null.tolist()}
+
+
+def _audits(protocol: Protocol, honest: Validation, runner: Runner) -> list[dict[str, Any]]:
+    """Set each published order beside the same model's nested AUC."""
+    entries = []
+    for audit in protocol.audit or (
+        Audit(name="Selection before validation", order="select_first"),
+    ):
+        entry = run_audit(audit, protocol, honest.rows, runner.stage(f"Audit: {audit.name}"))
+        nested = honest.auc
+        if audit.own_baseline:
+            runs = [run for each in audit.variants for run in each.expand(protocol, honest.rows)]
+            aucs = [validate(*run[1:], protocol.validation).auc for run in runs]
+            nested = float(np.mean(aucs or [nested]))
+        entries.append(
+            entry | {"nested_auc": nested, "leakage": entry["published_order_auc"] - nested}
+        )
+    return entries

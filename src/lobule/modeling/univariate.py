@@ -1,0 +1,115 @@
+"""Each feature on its own (Wan et al. 2016), and the two selectors that follow from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import chdtrc, logit
+
+from lobule.modeling.base import Selector
+from lobule.modeling.families import family
+from lobule.modeling.linear import class_moments
+from lobule.modeling.prepare import Impute, standardize
+from lobule.modeling.rows import Floats, Indices, Labels, Rows
+from lobule.modeling.schemes import Repeats, inner_folds
+from lobule.modeling.selection import Count, best_first, spearman
+from lobule.modeling.statistics import column_aucs, ranks
+
+
+def relative_sd(aucs: Floats) -> Floats:
+    """Return 100 x the sample SD over the mean, down the first axis.
+
+    >>> float(relative_sd(np.array([0.7, 0.8, 0.9])).round(6))
+    12.5
+    """
+    return 100 * aucs.std(axis=0, ddof=min(len(aucs) - 1, 1)) / np.maximum(aucs.mean(axis=0), 1e-12)
+
+
+def single_lda(rows: Rows, repeats: int, rng: np.random.Generator) -> dict[str, Floats]:
+    """Validate LDA on each column alone, in `repeats` x 2 folds."""
+    aucs, counts = [], np.zeros((2, 2, rows.X.shape[1]))
+    for _ in range(repeats):
+        halves = []
+        for training, held in inner_folds(rows, 2, rng):
+            X = Impute().learn(rows.X[training])(rows.X) if np.isnan(rows.X).any() else rows.X
+            difference, middle, residuals = class_moments(X[training], rows.y[training])
+            scores, y = (X[held] - middle) * difference, rows.y[held]
+            cut = -logit(rows.y[training].mean()) * np.square(residuals).sum(axis=0)
+            halves.append(column_aucs(y, scores))
+            called = scores > cut
+            counts += np.array([~y, y], dtype=float) @ np.array([~called, called])
+        aucs.append(np.mean(halves, axis=0))
+    (true_negative, false_negative), (false_positive, true_positive) = counts
+    with np.errstate(invalid="ignore"):
+        return {
+            "auc": np.mean(aucs, axis=0),
+            "rsd_percent": relative_sd(np.array(aucs)),
+            "ppv": true_positive / (true_positive + false_positive),
+            "npv": true_negative / (true_negative + false_negative),
+            "error": (false_positive + false_negative) / counts.sum(axis=(0, 1)),
+        }
+
+
+def reliable(measures: dict[str, Floats]) -> Labels:
+    """Mark the columns whose AUC is above, and whose RSD is below, the mean of all columns."""
+    auc, rsd = measures["auc"], measures["rsd_percent"]
+    return (auc > auc.mean()) & (rsd < rsd.mean())
+
+
+def best_per_family(merit: Floats, names: NDArray[Any], count: int) -> Indices:
+    order = best_first(merit)
+    families = pd.Series([family(name) for name in names[order]])
+    return order[families.groupby(families).cumcount().to_numpy() < count]
+
+
+def kruskal_p(X: Floats, classes: NDArray[Any]) -> Floats:
+    """Return each column's Kruskal-Wallis p-value; for two classes this is the rank-sum test."""
+    members = np.unique(classes)[:, None] == classes
+    between = (np.square(members @ standardize(ranks(X))[0]).T / members.sum(axis=1)).sum(axis=1)
+    return chdtrc(len(members) - 1, between * (len(X) - 1) / len(X))
+
+
+def feature_table(rows: Rows, repeats: int = 100) -> pd.DataFrame:
+    """Describe every feature, best first. Tests count a patient's rows as their mean."""
+    from scipy.stats import false_discovery_control
+
+    measures = single_lda(rows, repeats, rows.rng())
+    means = Rows.of(Impute().learn(rows.X)(rows.X), rows.y, rows.groups, scanners=rows.scanners)
+    means = means.patient_means()
+    table = pd.DataFrame({"feature": rows.names, "family": map(family, rows.names), **measures})
+    table["reliable"] = reliable(measures)
+    table["best_two_of_family"] = table.index.isin(best_per_family(measures["auc"], rows.names, 2))
+    table["apparent_auc"] = column_aucs(means.y, means.X)
+    table["spearman_rho"], table["spearman_p"] = spearman(means.y, means.X)
+    table["rank_sum_p"] = kruskal_p(means.X, means.y)
+    table["rank_sum_q"] = false_discovery_control(table.rank_sum_p)
+    if means.scanners is not None and np.unique(means.scanners[means.scanners != ""]).size > 1:
+        known = means.scanners != ""
+        table["site_p"] = kruskal_p(means.X[known], means.scanners[known])
+    return table.iloc[best_first(measures["auc"])].reset_index(drop=True)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BestPerFamily(Selector):
+    """Keep the `per_family` columns of each family with the best max(AUC, 1 - AUC)."""
+
+    per_family: Count = 2
+
+    def learn(self, rows: Rows) -> Indices:
+        merit = np.abs(column_aucs(rows.y, rows.X) - 0.5)
+        return best_per_family(merit, rows.names, self.per_family)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Reliable(Selector):
+    """Keep the columns that are `reliable` in `inner_repeats` x 2 folds, or else the best one."""
+
+    inner_repeats: Repeats = 10
+    random_state: int | None = 0
+
+    def learn(self, rows: Rows) -> Indices:
+        measures = single_lda(rows, self.inner_repeats, rows.rng(self.random_state))
+        kept = np.flatnonzero(reliable(measures))
+        return kept if kept.size else best_first(measures["auc"])[:1]
