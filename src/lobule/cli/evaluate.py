@@ -1,0 +1,108 @@
+"""`lobule evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from lobule.cli.options import Output, RandomState, Settings
+from lobule.cli.progress import progress_bars
+
+
+def evaluate(
+    features: Path,
+    /,
+    *,
+    output: Output,
+    target: str,
+    outcomes: Path | None = None,
+    recipe: str | None = None,
+    clinical: list[str] | None = None,
+    where: list[str] | None = None,
+    include: list[str] | None = None,
+    exclude: list[str] | None = None,
+    compare: list[str] | None = None,
+    ids: Annotated[list[str] | None, Parameter(name="--id")] = None,
+    scanner: str | None = None,
+    combat: bool = False,
+    test: str | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    permutations: int | None = None,
+    audit: bool = False,
+    settings: Settings = None,
+    random_state: RandomState = 0,
+    jobs: int = 1,
+) -> None:
+    """Validate a model of an outcome without leaks; write the model and a report.
+
+    Parameters
+    ----------
+    features
+        A feature table, or the folder that `extract` wrote.
+    target
+        A column (pCR) or a comparison ("Oncotype score >= 31"). Several classes run each
+        against the rest.
+    outcomes
+        The table that holds the target, if the feature table does not.
+    recipe
+        A paper's protocol (duke, hetwave, textural, response, adc) or a TOML file. Without it,
+        the default model runs in repeated 5-fold validation.
+    clinical
+        A clinical column; may be repeated. Compares clinical, imaging and both.
+    where
+        Keeps rows, as in "Oncotype score not in 18..30"; may be repeated.
+    include
+        Use only these features; `*` is any text; may be repeated.
+    exclude
+        Leave out these features; `*` is any text; may be repeated.
+    compare
+        Also validate these features alone, on the same folds; may be repeated.
+    ids
+        The column of patient IDs, if it is not found; once more if the tables name it differently.
+    scanner
+        The column that names the scanner or site. Reports its effects.
+    combat
+        Harmonize scanners by ComBat, inside the folds.
+    test
+        An external test set: a feature table, or a condition such as "site == B".
+    folds
+        Use stratified k-fold validation with this many folds.
+    repeats
+        How often the folds or hold-outs are drawn.
+    permutations
+        Test the AUC against this many shuffles of the labels.
+    audit
+        Also run the published order of work, and show how much of its AUC is leakage.
+    jobs
+        How many folds to run at once.
+    """
+    from lobule.workflows import evaluate as workflow
+
+    with progress_bars() as progress:
+        evaluation = workflow.evaluate(
+            features,
+            target,
+            outcomes=outcomes,
+            output=output,
+            recipe=recipe,
+            settings=settings or (),
+            where=where or (),
+            clinical=clinical or (),
+            include=include or (),
+            exclude=exclude or (),
+            compare=compare or (),
+            ids=ids or (),
+            scanner=scanner,
+            combat=combat,
+            test=test,
+            folds=folds,
+            repeats=repeats,
+            permutations=permutations,
+            audit=audit,
+            random_state=random_state,
+            jobs=jobs,
+            progress=progress,
+        )
+    print(evaluation)
+    print(f"Report: {output / 'report.html'}")

@@ -1,0 +1,64 @@
+"""A feature table together with the record of how it was made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from lobule.errors import InputError
+from lobule.io.tables import read_table
+from lobule.store import read_json
+
+TableLike: TypeAlias = "pd.DataFrame | str | PathLike[str]"
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """`recipes` and their `fingerprints` are empty unless lobule made the table."""
+
+    frame: pd.DataFrame
+    recipes: dict[str, Any] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    simulated: bool = False
+
+    def require_settings(self, fingerprints: dict[str, str], whose: str) -> None:
+        """Refuse features that a recipe of the same name made with other settings."""
+        for name, fingerprint in fingerprints.items():
+            if self.fingerprints.get(name, fingerprint) != fingerprint:
+                raise InputError(
+                    f"These {name} features were made with other settings than {whose}, so their "
+                    "values are not comparable. Extract them again with the same settings."
+                )
+
+
+def as_frame(table: TableLike, wanted: Sequence[str] = ()) -> pd.DataFrame:
+    """Read a file, or give a DataFrame text column names and its named index as columns."""
+    if not isinstance(table, pd.DataFrame):
+        return read_table(table, wanted=wanted)
+    levels = [name for name in table.index.names if name not in (None, "line", *table.columns)]
+    frame = (table.reset_index(levels) if levels else table).rename(columns=str)
+    if repeated := frame.columns[frame.columns.duplicated()].tolist():
+        raise InputError(f"The table has two columns called {repeated[0]!r}. Rename one.")
+    return frame
+
+
+def read_features(table: TableLike, wanted: Sequence[str] = ()) -> FeatureTable:
+    """Read a table, or a result folder's `features.csv`, with the `run.json` beside it."""
+    if isinstance(table, pd.DataFrame):
+        frame, run = as_frame(table), table.attrs.get("run", {})
+    else:
+        path = Path(table, "features.csv") if Path(table).is_dir() else Path(table)
+        frame, record = as_frame(path, wanted), path.with_name("run.json")
+        made_here = record.exists() and any("." in column for column in frame.columns)
+        run = read_json(record, newest_version=1) if made_here else {}
+    prefixes = {column.partition(".")[0] for column in frame.columns if "." in column}
+    names = [name for name in run.get("fingerprints", {}) if name in prefixes]
+    return FeatureTable(
+        frame,
+        {name: run["recipes"][name] for name in names},
+        {name: run["fingerprints"][name] for name in names},
+        bool(names and run.get("simulated")),
+    )
