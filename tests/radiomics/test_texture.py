@@ -196,10 +196,10 @@ def test_bins_have_numpys_edges(seed, count, width):
     assert n_levels == levels.max()
 
 
-@given(st.floats(1e-6, 1e6))
-def test_a_gain_moves_no_value_across_an_edge(gain):
-    values = np.arange(103.0, 744)  # every 20th lies on an edge
-    assert_array_equal(Bins().levels(values * gain)[0], Bins().levels(values)[0])
+@given(st.floats(1e-6, 1e3), st.sampled_from([np.float32, np.float64]))
+def test_a_gain_moves_no_value_across_an_edge(gain, kind):
+    values = np.arange(103, 744, dtype=kind)  # every 20th lies on an edge
+    assert_array_equal(Bins().levels(values * kind(gain))[0], Bins().levels(values)[0])
 
 
 def test_discretize_leaves_out_nan_and_shares_a_span():

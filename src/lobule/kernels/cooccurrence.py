@@ -227,7 +227,7 @@ def _second_singular_value(
         _add_projections(vector, basis, step + 1, scale, -1.0)
         norm = coupling[step + 1] = _squared_norm(vector)
         top, last_squared = _top_eigenvalue(diagonal, coupling, step + 1, top)
-        if norm * last_squared <= 1e-13 * top * top + 1e-50:  # the residual, squared
+        if norm * last_squared <= 1e-15 * top * top + 1e-50:  # the residual, squared
             break
     return math.sqrt(min(max(top, 0.0), 1.0))
 

@@ -53,14 +53,14 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int) -> Array:
         for row in range(by_level.size):
             in_row = small = large = 0.0
             for column in range(sizes.size):
-                if count := float(matrix[row, column]):
-                    j = sizes[column]
+                if matrix[row, column]:
+                    count, j = np.float64(matrix[row, column]), sizes[column]
                     by_size[column] += count
                     in_row += count
                     sum_j += count * j
                     small += count / (j * j)
                     large += count * j * j
-                    weighted += count * math.log2(count)
+                    weighted += count * math.log(count)
                     squares += count * count
             i = row + 1.0
             by_level[row] = in_row
@@ -89,7 +89,7 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int) -> Array:
         out[6] += large_low / n
         out[7] += large_high / n
         out[12] += n / n_voxels
-        out[15] += (n * math.log2(n) - weighted) / n
+        out[15] += (n * math.log(n) - weighted) / (n * math.log(2))
         out[16] += squares / (n * n)
     for statistic in range(out.size):
         out[statistic] /= matrices.shape[0]

@@ -12,7 +12,6 @@ from lobule.errors import InputError, Undefined
 
 DEFAULT_BIN_COUNT = 32
 MAX_LEVELS = 2048
-_ROUNDING = 8 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +66,7 @@ class Bins:
         if self.width is None:
             n_levels = int(self.count or DEFAULT_BIN_COUNT) if high > low else 1
             start, width = low, (high - low) / n_levels or 1.0
-            # Whole numbers often lie exactly on an edge. Once a gain has scaled them, rounding
-            # would scatter them to either side.
-            whole = low.is_integer() and high.is_integer()
-            slack = 0.0 if whole else _ROUNDING * max(abs(low), abs(high))
+            slack = _rounding(array, low, high)
         else:
             start, width, n_levels = self._fixed_edges(float(self.width), low, high, may_collapse)
             slack = 0.0
@@ -100,6 +96,22 @@ class Bins:
                 f"texture. {advice}"
             )
         return start, width, last
+
+
+def _rounding(values: NDArray[np.float64], low: float, high: float) -> float:
+    """Return how far rounding may have moved a value that belongs on a bin's edge.
+
+    A scanner's whole numbers often lie exactly on an edge. Once a gain has scaled them, rounding
+    would scatter them to either side, and texture would change with the gain.
+    """
+    if low.is_integer() and high.is_integer():
+        return 0.0
+    size = max(abs(low), abs(high))
+    if size < 1e38 and float(np.float32(low)) == low and float(np.float32(high)) == high:
+        single = size * 2.0**-22
+        if (np.diff(np.unique(values)) > 16 * single).all():  # steps, not a continuum
+            return single
+    return size * 2.0**-49
 
 
 def discretize(

@@ -39,7 +39,8 @@ GLCM = {
 }
 """PyRadiomics' names and their formulas, in the kernels' order."""
 
-NOTATION = "p is the share of neighbouring pairs with levels i and j, k = |i - j|, H is entropy"
+FLAT_VALUES = {"Correlation": 1.0, "Imc1": 0.0, "MCC": 0.0}
+"""What a matrix of one level adds to a mean over matrices, in place of a division by 0."""
 
 ONE_LEVEL = Missing("the region has a single grey level")
 NO_PAIRS = Missing("no two voxels of the region touch")
@@ -77,8 +78,14 @@ def glcm_statistics(matrices: NDArray[Any], *, log_base: float = 2) -> dict[str,
         return dict.fromkeys(GLCM, NO_PAIRS)
     statistics = dict(zip(GLCM, values.tolist(), strict=True))
     if statistics["SumSquares"] == 0 and np.count_nonzero(stack.any(axis=(0, 2))) == 1:
-        statistics |= dict.fromkeys(("Correlation", "Imc1", "MCC"), ONE_LEVEL)
+        statistics |= dict.fromkeys(FLAT_VALUES, ONE_LEVEL)
     return statistics
+
+
+def explain(name: str) -> str:
+    """Return a statistic's definition, for the feature dictionary."""
+    notation = "p is their share, k = |i - j|, and H entropy in bits"
+    return f"{GLCM[name]}, over pairs of neighbours with levels i and j ({notation})"
 
 
 @cache
@@ -89,5 +96,9 @@ def n_log_n(size: int = 16384) -> NDArray[np.float64]:
 
 @cache
 def _arbitrary_vector() -> NDArray[np.float64]:
-    """Return numbers with no pattern that a matrix of counts could be orthogonal to."""
-    return np.sin(np.arange(1.0, MAX_LEVELS + 1) ** 2)
+    """Return numbers with no pattern that a singular vector could be orthogonal to.
+
+    Such vectors often lie on one or two levels, so no entry is near 0 or near a neighbour's size.
+    """
+    k = np.arange(1.0, MAX_LEVELS + 1)
+    return np.copysign(0.5 + k * (1 + math.sqrt(5)) / 2 % 1, np.sin(k * k))

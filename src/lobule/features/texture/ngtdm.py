@@ -17,11 +17,6 @@ NGTDM = {
 }
 """PyRadiomics' names and their formulas, in the kernel's order."""
 
-NOTATION = (
-    "p_i is the share of the n voxels that have level i, and s_i the sum of their absolute "
-    "differences from their neighbours' mean level"
-)
-
 FLAT_VALUES = {"Coarseness": 1e6, "Contrast": 0.0, "Busyness": 0.0, "Strength": 0.0}
 """What IBSI puts in place of a division by 0, so that a flat slice can join a mean over slices."""
 
@@ -47,3 +42,11 @@ def ngtdm_statistics(
         name: value if math.isfinite(value) else _FLAT
         for name, value in zip(NGTDM, values, strict=True)
     }
+
+
+def explain(name: str) -> str:
+    """Return a statistic's definition, for the feature dictionary."""
+    return (
+        f"{NGTDM[name]} (p_i is the share of the n voxels that have level i, and s_i the sum of "
+        "their absolute differences from their neighbours' mean level)"
+    )

@@ -26,7 +26,7 @@ STATISTICS = {
 }
 """The formulas that all four families share, in the kernel's order."""
 
-NOTATION = {
+_COUNTED = {
     "runs": "runs of equal voxels in a line, of level i and length j",
     "zones": "zones of touching equal voxels, of level i and j voxels",
     "distances": "zones of touching equal voxels, of level i and j steps from the outside",
@@ -62,3 +62,8 @@ def zone_statistics(
         raise ValueError(f"Expected a level up to {n_levels} for each size.")
     matrix, found = tabulate(levels, sizes, int(n_levels))
     return size_statistics(matrix, n_voxels, found)
+
+
+def explain(counted: str, name: str) -> str:
+    """Return a statistic's definition for "runs", "zones", "distances" or "dependence"."""
+    return f"{STATISTICS[name]}, over {_COUNTED[counted]}"
