@@ -10,7 +10,26 @@ from lobule.core import Mask
 from lobule.imaging.mesh import Mesh
 from lobule.schema import Missing
 
+# Each definition, and its unit.
+SHAPE = {
+    "volume": ("the volume inside the mesh", "mm3"),
+    "voxel_volume": ("the number of voxels times their volume", "mm3"),
+    "area": ("the area of the mesh", "mm2"),
+    "area_per_volume": ("the mesh's area over its volume", "1/mm"),
+    "sphericity": ("the area of the sphere of equal volume, over the mesh's area", ""),
+    "diameter": ("the greatest distance between two vertices of the mesh", "mm"),
+    "diameter_in_slice": ("the greatest distance between vertices of equal slice index", "mm"),
+    "diameter_in_row": ("the greatest distance between vertices of equal row index", "mm"),
+    "diameter_in_column": ("the greatest distance between vertices of equal column index", "mm"),
+    "major_axis": ("4 sqrt(the largest eigenvalue of the voxel centres' covariance)", "mm"),
+    "minor_axis": ("4 sqrt(the middle eigenvalue of the voxel centres' covariance)", "mm"),
+    "least_axis": ("4 sqrt(the smallest eigenvalue of the voxel centres' covariance)", "mm"),
+    "elongation": ("the minor over the major axis", ""),
+    "flatness": ("the least over the major axis", ""),
+}
+
 _ONE_VOXEL = Missing("the region is a single voxel")
+_NO_VOLUME = Missing("holes in PyRadiomics' mesh leave it no volume; set closed_mesh")
 
 
 class Shape:
@@ -28,6 +47,25 @@ class Shape:
         self.inside = mask.array[mask.window]
         self.spacing_mm = mask.grid.spacing_mm
         self.mesh = Mesh(self.inside, self.spacing_mm, closed=closed)
+
+    def measures(self) -> dict[str, float]:
+        """Return the measures of `SHAPE`."""
+        mesh = self.mesh
+        values = (
+            mesh.volume_mm3,
+            int(np.count_nonzero(self.inside)) * math.prod(self.spacing_mm),
+            mesh.area_mm2,
+            mesh.area_mm2 / (mesh.volume_mm3 or math.nan),
+            self.sphericity,
+            *(mesh.diameter_mm(across) for across in (None, 0, 1, 2)),
+            *self.axes_mm,
+            self.elongation,
+            self.flatness,
+        )
+        measures = dict(zip(SHAPE, values, strict=True))
+        if mesh.volume_mm3 <= 0:
+            measures |= dict.fromkeys(("volume", "area_per_volume", "sphericity"), _NO_VOLUME)
+        return measures
 
     @property
     def sphericity(self) -> float:

@@ -1,0 +1,179 @@
+"""What the two standard feature sets share: their settings, and the steps before measuring."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core import Mask, Volume
+from lobule.core.volume import require_same_grid
+from lobule.errors import InputError, Undefined
+from lobule.features.case import Case, Source
+from lobule.features.texture.discretize import Bins
+from lobule.imaging.prepare.normalize import normalize, resegment
+from lobule.imaging.prepare.resample import Convention, Interpolation, resample
+
+
+class Extracted(dict[str, float]):
+    """Features by name. `nan_voxels` counts the region's voxels that had no value to measure."""
+
+    nan_voxels: int = 0
+
+    @property
+    def warning(self) -> str:
+        return (
+            f"{self.nan_voxels:,} voxels of the region are NaN or infinite. They count in its "
+            "shape, and are left out of its intensity and texture."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A region ready to measure: `inside` is the part of `mask.window` whose `values` count."""
+
+    image: Volume
+    mask: Mask
+    inside: NDArray[np.bool_]
+    values: NDArray[np.float64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extraction:
+    """The settings that both sets have, in the order in which they apply.
+
+    Attributes
+    ----------
+    normalize_scale
+        Turn the whole image into z-scores, times this.
+    resample_mm
+        The new spacing: one number, or (slice, row, column), where 0 keeps an axis.
+    resegment_range, outlier_sigmas
+        Measure intensity and texture only within this range (a single number is its lower end),
+        and then only within so many standard deviations of the mean. Shape keeps the whole mask.
+    bin_count, bin_width
+        One or the other. The default is 32 bins.
+    """
+
+    normalize_scale: float | None = None
+    resample_mm: float | tuple[float, ...] | None = None
+    interpolation: Interpolation = "cubic"
+    resegment_range: float | tuple[float, ...] | None = None
+    outlier_sigmas: float | None = None
+    bin_count: int | None = None
+    bin_width: float | None = None
+
+    convention: ClassVar[Convention]
+
+    def __post_init__(self) -> None:
+        for name in ("normalize_scale", "outlier_sigmas"):
+            require_positive(name, getattr(self, name))
+        spacing = numbers("resample_mm", self.resample_mm)
+        if spacing and not (len(spacing) in (1, 3) and all(0 <= mm < math.inf for mm in spacing)):
+            raise InputError(
+                "resample_mm is one spacing, or three (slice, row, column), in millimetres; "
+                f"got {self.resample_mm!r}."
+            )
+        if self.interpolation not in ("nearest", "linear", "cubic"):
+            raise InputError(f"interpolation is nearest, linear or cubic: {self.interpolation!r}.")
+        if self.value_range and not self.value_range[0] < self.value_range[1]:
+            raise InputError(
+                "resegment_range is a lower bound, or a lower and a higher one; "
+                f"got {self.resegment_range!r}."
+            )
+        self.bins  # noqa: B018 (it checks its own settings)
+
+    @cached_property
+    def bins(self) -> Bins:
+        return Bins(count=self.bin_count, width=self.bin_width)
+
+    @cached_property
+    def value_range(self) -> tuple[float, float] | None:
+        ends = numbers("resegment_range", self.resegment_range)
+        return (
+            (ends[0], ends[1] if len(ends) == 2 else math.inf * (2 - len(ends))) if ends else None
+        )
+
+    def prepare(self, image: Volume, mask: Mask, margin: int | None) -> tuple[Volume, Mask]:
+        """Normalize, and resample to `margin` voxels around the mask."""
+        require_same_grid(image.grid, mask.grid)
+        if self.normalize_scale is not None:
+            image = normalize(image, self.normalize_scale)
+        if not (spacing := numbers("resample_mm", self.resample_mm)):
+            return image, mask
+        return resample(
+            image,
+            mask,
+            spacing * (3 // len(spacing)),
+            convention=self.convention,
+            interpolation=self.interpolation,
+            margin=margin,
+        )
+
+    def sample(self, image: Volume, mask: Mask) -> Sample:
+        """Re-segment: choose the voxels whose values count."""
+        inside = mask.array[mask.window].copy()
+        values = image.array[mask.window][inside].astype(np.float64)
+        keep = resegment(values, self.value_range, self.outlier_sigmas)
+        if not keep.any():
+            if np.isfinite(values).any():
+                raise Undefined("re-segmentation leaves no voxel in the region")
+            raise Undefined("every voxel of the region is NaN")
+        if not keep.all():
+            inside[inside], values = keep, values[keep]
+        return Sample(image, mask, inside, values)
+
+    def extract(self, image: Volume, mask: Mask) -> Extracted:
+        """Return every feature of `image` in `mask`, which are on one grid."""
+        extracted = Extracted(self._features(image, mask))
+        if image.array.dtype.kind == "f":
+            unknown = ~np.isfinite(image.array[mask.window]) & mask.array[mask.window]
+            extracted.nan_voxels = int(np.count_nonzero(unknown))
+        return extracted
+
+    def _features(self, image: Volume, mask: Mask) -> dict[str, float]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class InRecipe(Extraction):
+    """What makes a set a family of a recipe: the image and the region come from sources."""
+
+    image: Source[Volume]
+    region: Source[Mask]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        extracted = self.extract(case.get(self.image), case.get(self.region))
+        if extracted.nan_voxels:
+            case.flags["voxels without a value"] = extracted.warning
+        return extracted
+
+    @property
+    def unit(self) -> str:
+        return "" if self.normalize_scale else getattr(self.image, "unit", "a.u.")
+
+
+def unit_to(unit: str, power: int, times: str = "") -> str:
+    """Return `unit` to a power, times another unit.
+
+    >>> unit_to("a.u.", 2, "mm3"), unit_to("%", 1), unit_to("", 2), unit_to("%", 0)
+    ('(a.u.)^2 mm3', '%', '', '')
+    """
+    raised = "" if not (unit and power) else unit if power == 1 else f"({unit})^{power}"
+    return f"{raised} {times}".strip()
+
+
+def numbers(name: str, setting: Any) -> tuple[float, ...]:
+    """Return a setting that is None, a number or several numbers as a tuple."""
+    values = () if setting is None else tuple(np.ravel(np.array(setting, dtype=object)))
+    if not all(isinstance(value, Real) for value in values):
+        raise InputError(f"{name} takes numbers; got {setting!r}.")
+    return tuple(map(float, values))
+
+
+def require_positive(name: str, setting: Any) -> None:
+    if not all(0 < value < math.inf for value in numbers(name, setting)):
+        raise InputError(f"{name} must be above 0; got {setting!r}.")
