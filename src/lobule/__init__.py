@@ -16,11 +16,14 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "extract": "workflows.extract",
     "fit_tofts": "imaging.kinetics.tofts",
+    "ibsi": "workflows.radiomics",
     "load_exam": "io.exam",
     "load_model": "modeling.frozen",
     "predict": "workflows.predict",
     "radiomics": "workflows.radiomics",
     "run_cohort": "workflows.cohort",
+    "scan": "workflows.scan",
+    "study": "workflows.study",
     "texture_maps": "workflows.radiomics",
 }
 

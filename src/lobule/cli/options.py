@@ -21,3 +21,16 @@ Settings = Annotated[
 RandomState = Annotated[
     int, Parameter(help="Fixes all randomness.", validator=validators.Number(gte=0, lt=2**32))
 ]
+Jobs = Annotated[
+    int | None,
+    Parameter(help="Worker processes. The default is one per core, as far as memory allows."),
+]
+Scheduler = Annotated[
+    str | None, Parameter(help="The address of a Dask scheduler, to work on a cluster.")
+]
+Boxes = Annotated[
+    Path | None, Parameter(help="A table of tumor boxes by patient, such as Annotation_Boxes.xlsx.")
+]
+Masks = Annotated[
+    str | None, Parameter(help="Part of the name of the mask to use, among those with each exam.")
+]

@@ -111,6 +111,8 @@ class Exam:
     ----------
     t1
         A T1-weighted image without fat suppression, on its own grid, if the exam has one.
+    t10_ms
+        A map of T1 before contrast, on any grid, if the user has one.
     tissues
         Masks that the user supplied, on the DCE grid, by name: "breast" or "fgt".
     patient_id, exam_id
@@ -127,6 +129,7 @@ class Exam:
 
     dce: Dce
     t1: Volume | None = None
+    t10_ms: Volume | None = None
     tissues: Mapping[str, Mask] = field(default_factory=dict)
     patient_id: str = ""
     exam_id: str = ""

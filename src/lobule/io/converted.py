@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lobule.core import Dce, Exam, Grid
 from lobule.errors import GridError, InputError
-from lobule.io.images import SUFFIXES, read_image, volume_count
+from lobule.io.images import SUFFIXES, is_image_file, read_image, volume_count
 from lobule.io.limits import check_voxels
 from lobule.io.phase_names import post_number, says_post, says_pre, words
 from lobule.io.phases import select_phases, signal_doubts
@@ -25,6 +25,11 @@ _FIX = "Name them like pre, post1, post2 or dce_0, dce_1, dce_2, or join them in
 
 def stem(file: Path) -> str:
     return next(file.name[: -len(end)] for end in SUFFIXES if file.name.lower().endswith(end))
+
+
+def exam_name(path: Path) -> str:
+    """Name an exam by its folder, or by its one file."""
+    return stem(path) if is_image_file(path) else path.name
 
 
 def masks_among(files: Sequence[Path]) -> list[Path]:
@@ -77,7 +82,7 @@ def read_converted_exam(
     used = {file: f"used, as DCE file {i} of {len(phases)}" for i, file in enumerate(phases, 1)}
     return Exam(
         dce=Dce(volumes[start:], grid, times),
-        patient_id=stem(files[0]) if len(files) == 1 else phases[0].resolve().parent.name,
+        patient_id=phases[0].absolute().parent.name,
         series=tuple(f"{file.name}: {why}" for file, why in (used | reasons).items()),
         assumptions=tuple(notes),
         flags=signal_doubts(volumes[start:]),

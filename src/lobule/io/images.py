@@ -37,8 +37,8 @@ class ImageFile:
     fields: dict[str, str] = field(default_factory=dict)
 
 
-def is_image_file(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES)
+def is_image_file(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(SUFFIXES)
 
 
 def read_image(path: str | os.PathLike[str]) -> ImageFile:

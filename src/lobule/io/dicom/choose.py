@@ -260,7 +260,7 @@ def _check_names(names: list[str], numbers: str) -> None:
 
 
 def _plain_t1(stacks: Sequence[Stack]) -> Stack | None:
-    """Return the whole T1 volume without fat suppression; of several, the finest before contrast."""
+    """Return the T1 volume without fat suppression; of several, the finest before contrast."""
 
     def fits(stack: Stack) -> bool:
         frame, name = stack.first, stack.first.description

@@ -145,7 +145,7 @@ class Frame:
 
     @property
     def is_trial_copy(self) -> bool:
-        """Whether this is I-SPY2's analysis copy of a series, whose clocks are not the scanner's."""
+        """Whether this is I-SPY2's analysis copy of a series, which has other clocks."""
         return "VOLSER" in self.description
 
     def made_by(self, vendor: str) -> bool:

@@ -1,0 +1,82 @@
+"""`lobule analyze`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from lobule.cli.options import Output, Recipes, Settings
+
+Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+def analyze(
+    exam: Path,
+    /,
+    *,
+    output: Output,
+    mask: Path | None = None,
+    segment: str | None = None,
+    box: str | None = None,
+    seed: Numbers = None,
+    recipes: Recipes = None,
+    settings: Settings = None,
+    times: Numbers = None,
+    series: str | None = None,
+    breast_mask: Path | None = None,
+    fgt_mask: Path | None = None,
+    t1_map: Annotated[Path | None, Parameter(name="--t1-map")] = None,
+) -> None:
+    """Make one exam's masks, maps, features and report.
+
+    With no mask, box or seed, the tumor is found automatically.
+
+    Parameters
+    ----------
+    exam
+        A folder of DICOM, a folder of NIfTI or NRRD phases, or one 4D file.
+    mask
+        The tumor, as NIfTI, NRRD, DICOM SEG or RTSTRUCT.
+    segment
+        Which of the mask's segments or labels to use, by name or number.
+    box
+        Like `rows=47:82,columns=90:124,slices=83:100`, from 1, with both ends, in stored order.
+    seed
+        A point in the tumor, as X,Y,Z in patient millimetres (LPS).
+    times
+        Seconds from injection to the centre of each phase, like 0,90,180,270.
+    series
+        The series numbers of the DCE phases, like 2,4,7, in place of lobule's choice.
+    breast_mask
+        A mask of the breasts, in place of lobule's own.
+    fgt_mask
+        A mask of fibroglandular tissue, in place of lobule's own.
+    t1_map
+        A map of T1 before contrast, in ms, for the pharmacokinetic fit.
+    """
+    from lobule.report.exam import KEY_NUMBERS
+    from lobule.report.page import number
+    from lobule.workflows.analyze import analyze
+
+    row = analyze(
+        exam,
+        output,
+        recipes,
+        mask=mask,
+        segment=segment,
+        box=box,
+        seed=seed,
+        settings=settings or (),
+        times_s=times,
+        series=series,
+        breast_mask=breast_mask,
+        fgt_mask=fgt_mask,
+        t1_map=t1_map,
+    )
+    for name, sentence in row.attrs["flags"].items():
+        print(f"Flag, {name}: {sentence}", file=sys.stderr)
+    for name in KEY_NUMBERS:
+        if name in row:
+            print(f"{name:<36}{number(row[name].item())}")
+    print(f"Report: {output / 'report.html'}")

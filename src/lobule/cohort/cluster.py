@@ -1,0 +1,74 @@
+"""The same tasks on a Dask cluster."""
+
+import logging
+import multiprocessing
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from lobule import store
+from lobule.cohort.workers import Lost, Worker
+from lobule.errors import InputError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+_own = threading.local()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """Yield a Dask client of the scheduler at `address`."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "A scheduler needs Dask. Install lobule with its extra: pip install '.[cluster]'."
+        ) from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, "
+            "and give the address that it prints."
+        ) from None
+    with client:
+        if not client.nthreads():
+            log.warning("The scheduler has no workers yet. Start some with `dask worker`.")
+        yield client
+
+
+def run_on_cluster(
+    function: Callable[..., T], tasks: Sequence[Any], *, address: str, timeout_s: float
+) -> Generator[tuple[int, T | Lost], None, None]:
+    """Yield each task's position and result as it ends. Any other exception ends the run."""
+    with connect(address) as client:
+        from distributed import KilledWorker, as_completed
+
+        code = store.program()["lobule_code"]
+        positions = {
+            client.submit(_run, code, timeout_s, function, task, pure=False): position
+            for position, task in enumerate(tasks)
+        }
+        for future in as_completed(positions, loop=client.loop):
+            try:
+                result = future.result()
+            except KilledWorker:
+                result = Lost("Several Dask workers died while they ran it.")
+            yield positions.pop(future), result
+            future.release()
+
+
+def _run(code: str, timeout_s: float, function: Callable[..., T], task: Any) -> T | Lost:
+    """Each Dask thread drives a process of its own, since a thread that hangs cannot be stopped."""
+    if code != store.program()["lobule_code"]:
+        raise InputError("A Dask worker has another version of lobule. Install this one there.")
+    if not hasattr(_own, "worker"):
+        # A daemon may start no process, lest it leave orphans; ours end with their parent.
+        multiprocessing.current_process().daemon = False
+        _own.worker = Worker()
+    try:
+        return _own.worker.call(timeout_s, function, task)
+    except Lost as lost:
+        return lost

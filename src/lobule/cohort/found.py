@@ -1,0 +1,19 @@
+"""An exam that a scan found."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+NO_TIMES = "The phase times are unknown: fill in times_s."
+
+
+@dataclass
+class Found:
+    """One exam: its manifest cells, and the masks that lie with it, by name."""
+
+    patient: str
+    exam: str
+    path: Path
+    cells: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    masks: dict[str, Path] = field(default_factory=dict)
+    mask: Path | None = None

@@ -1,0 +1,138 @@
+"""The manifest: one row for each lesion and reader, in a table that people edit."""
+
+import difflib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from lobule.errors import InputError
+from lobule.io.exam import identify
+from lobule.io.tables import plain_name, read_table
+from lobule.schema import ROW_KEYS
+
+EXAM_COLUMNS = ("study_uid", "series", "times_s", "breast_mask", "fgt_mask", "t1_map")
+LESION_COLUMNS = ("mask", "segment", "box", "seed")
+COLUMNS = (*ROW_KEYS, "path", *LESION_COLUMNS, *EXAM_COLUMNS)
+
+_PATHS = ("path", "mask", "breast_mask", "fgt_mask", "t1_map")
+_NAMES = {plain_name(name): name for name in COLUMNS} | {
+    **{f"{key}id": key for key in ROW_KEYS},
+    "visit": "exam",
+    "times": "times_s",
+    "maskpath": "mask",
+    "maskfile": "mask",
+    "tumormask": "mask",
+}
+_NOTHING = {"na", "n/a", "none", "nan", "-"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A manifest row with all four keys, and its other filled cells; paths are absolute."""
+
+    position: int
+    keys: tuple[str, ...]
+    cells: Mapping[str, str] = field(default_factory=dict)
+
+    def options(self, columns: tuple[str, ...]) -> dict[str, str]:
+        return {name: self.cells[name] for name in columns if name in self.cells}
+
+    @property
+    def source(self) -> tuple[str | None, ...]:
+        """What the rows of one exam have in common, so that it is read once for all of them."""
+        return *self.keys[:2], *(self.cells.get(name) for name in ("path", *EXAM_COLUMNS))
+
+    @property
+    def files(self) -> list[str]:
+        return list(self.options(_PATHS[1:]).values())
+
+
+def read_manifest(manifest: str | os.PathLike[str] | pd.DataFrame) -> list[Row]:
+    """Read a manifest. Relative paths start at its folder, or at the current one for a frame."""
+    if isinstance(manifest, pd.DataFrame):
+        frame, root = standard_columns(manifest), Path.cwd()
+    else:
+        frame, root = read_manifest_table(manifest), Path(manifest).resolve().parent
+    rows = [_cells(record, root) for record in frame.to_dict("records")]
+    _fill_keys(rows)
+    lines = defaultdict(list)
+    for line, cells in zip(frame.index, rows, strict=True):
+        lines[tuple(cells[key] for key in ROW_KEYS)].append(str(line))
+    for keys, repeats in lines.items():
+        if len(repeats) > 1:
+            raise InputError(
+                f"Lines {' and '.join(repeats[:3])} of the manifest are both patient {keys[0]}, "
+                f"exam {keys[1]}, lesion {keys[2]}, reader {keys[3]}. Remove one, or rename it."
+            )
+    return [Row(i, *row) for i, row in enumerate(zip(lines, rows, strict=True))]
+
+
+def read_manifest_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+    return standard_columns(read_table(path, wanted=["path"], text=True))
+
+
+def standard_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give known columns their own spelling. Others are the user's notes, unless they are typos."""
+    known = {name: _NAMES[plain_name(name)] for name in frame if plain_name(name) in _NAMES}
+    for name, count in Counter(known.values()).items():
+        if count > 1:
+            raise InputError(f"The manifest has {count} columns that mean {name}. Keep one.")
+    absent = [name for name in COLUMNS if name not in known.values()]
+    for name in frame.columns.difference(list(known)):
+        bare = plain_name(name).removesuffix("(1)")  # a repeated column is numbered
+        if close := difflib.get_close_matches(bare, absent, 1, 0.8):
+            raise InputError(
+                f"The manifest's column {name!r} looks like {close[0]}. Give one column that "
+                "name, or give this one a name that is less like it."
+            )
+    if "path" in absent:
+        raise InputError("The manifest has no path column. Add one, with each exam's folder.")
+    return frame.rename(columns=known)
+
+
+def _cells(record: Mapping[str, object], root: Path) -> dict[str, str]:
+    cells = {}
+    for name in COLUMNS:
+        value = record.get(name)
+        text = "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value).strip()
+        if not text or (name not in ROW_KEYS and text.lower() in _NOTHING):
+            continue
+        if name in _PATHS:
+            text = os.path.abspath(root / os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH100, PTH111
+        cells[name] = text
+    return cells
+
+
+def _fill_keys(rows: list[dict[str, str]]) -> None:
+    """Take blank patients and exams from the files, and number what is then still alike."""
+    found: dict[tuple[str, str], tuple[str, str]] = {}
+    exams: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    lesions: Counter[tuple[str, ...]] = Counter()
+    for cells in rows:
+        source = cells.get("path", ""), cells.get("study_uid", "")
+        if not ("patient" in cells and "exam" in cells) and source not in found:
+            found[source] = identify(*source)
+        if "patient" not in cells:
+            cells["patient"] = found[source][0] or "unknown"
+        if "exam" not in cells:
+            visit = found[source][1]
+            sources = exams[cells["patient"], visit]
+            sources += [] if source in sources else [source]
+            cells["exam"] = numbered(visit, sources.index(source) + 1)
+        cells.setdefault("reader", "1")
+        reading = cells["patient"], cells["exam"], cells["reader"]
+        lesions[reading] += 1
+        cells.setdefault("lesion", str(lesions[reading]))
+
+
+def numbered(visit: str, count: int) -> str:
+    """Name a patient's exam that is the `count`-th with this name.
+
+    >>> numbered("", 2), numbered("T0", 1), numbered("T0", 2)
+    ('2', 'T0', 'T0-2')
+    """
+    return str(count) if not visit else visit if count == 1 else f"{visit}-{count}"

@@ -1,0 +1,107 @@
+"""Plots of one lesion's saved results, each on the Matplotlib axes that it is given."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.imaging.kinetics.curves import subtraction
+from lobule.report.page import COLORS
+from lobule.report.saved import SavedExam
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TUMOR_COLOR = "#F0E442"
+LABEL_COLORS = (COLORS[1], COLORS[2], COLORS[5], COLORS[3], COLORS[4], COLORS[0])
+MAP_TITLES = {"ser": "SER", "adc": "ADC", "ktrans": "Ktrans", "ve": "ve", "kep": "kep", "vp": "vp"}
+
+
+def map_title(name: str) -> str:
+    return MAP_TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def colormap_name(name: str) -> str:
+    return "RdYlBu_r" if name == "ser" else "viridis"
+
+
+def gray_range(image: NDArray[Any]) -> tuple[float, float]:
+    known = image[np.isfinite(image)]
+    return 0.0, max(float(np.percentile(known, 99.8)) if known.size else 1.0, 1e-9)
+
+
+def plot_slice(
+    saved: SavedExam, ax: "Axes", *, scene: str = "lesion", subtract: bool = False, map: str = ""
+) -> None:
+    """Draw the tumor's largest slice after contrast with its outline, and a map inside it.
+
+    `scene` is "lesion" or "whole"; maps are drawn on the first.
+    """
+    arrays = saved.under(f"{scene}/")
+    center, signal = int(arrays["center"]), arrays["signal"]
+    image = subtraction(*signal[:2, center]) if subtract else signal[1, center]
+    aspect = _show(saved, ax, image, scene)
+    tumor = arrays.get("masks/tumor", np.zeros(signal.shape[1:]))[center] > 0
+    if map:
+        low, high = saved.display_range(map)
+        values = np.where(tumor, arrays[f"maps/{map}"][center], np.nan)
+        drawn = ax.imshow(values, colormap_name(map), vmin=low, vmax=high, aspect=aspect)
+        bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.03, 0, 0.05, 1)))
+        if unit := saved.merged("layers")[f"maps/{map}"]:
+            bar.set_label(unit)
+    else:
+        ax.plot(*_outline(tumor), color=TUMOR_COLOR, linewidth=1.2 if scene == "lesion" else 0.7)
+    if scene == "lesion":
+        length = 10 / arrays["spacing_mm"][2]
+        ax.plot([1, 1 + length], [len(image) - 2.5] * 2, color="white", linewidth=2)
+        ax.annotate(
+            "10 mm", (1, len(image) - 2.5), (0, 4), textcoords="offset points", color="white"
+        )
+
+
+def plot_projection(saved: SavedExam, ax: "Axes") -> None:
+    """Draw the maximum-intensity projection of the first subtraction."""
+    _show(saved, ax, saved.arrays["projection"], "whole")
+
+
+def plot_curves(saved: SavedExam, ax: "Axes") -> None:
+    """Draw the tumor's mean enhancement, its quartiles, and the mean of each habitat."""
+    times = saved.exam["times_s"]
+    x = np.maximum(times, 0) if times else np.arange(saved.exam["n_phases"])
+    for mean, low, high in saved.arrays.get("curves/tumor", []):
+        ax.fill_between(
+            x, low, high, color=COLORS[0], alpha=0.15, lw=0, label="middle half of voxels"
+        )
+        ax.plot(x, mean, "o-", color=COLORS[0], linewidth=2, label="tumor, mean", zorder=3)
+    for i, (mean, _, _) in enumerate(saved.arrays.get("curves/habitat", [])):
+        color = LABEL_COLORS[i % len(LABEL_COLORS)]
+        ax.plot(x, mean, ".--", color=color, linewidth=1.2, label=f"habitat {i + 1}")
+    if not times:
+        ax.set_xticks(x)
+    ax.set_xlabel("Time from injection (s)" if times else "Phase (times unknown)")
+    ax.set_ylabel("Enhancement (%)")
+    if ax.lines:
+        ax.legend(loc="lower right", ncols=2)
+
+
+def _show(saved: SavedExam, ax: "Axes", image: NDArray[Any], scene: str) -> float:
+    _, row_mm, column_mm = saved.arrays[f"{scene}/spacing_mm"]
+    low, high = gray_range(image)
+    ax.imshow(image, "gray", vmin=low, vmax=high, aspect=row_mm / column_mm)
+    ax.set_autoscale_on(False)
+    ax.set_axis_off()
+    places = ((0.5, 0.95), (0.5, 0.05), (0.04, 0.5), (0.96, 0.5))
+    for side, place in zip(saved.arrays["sides"], places, strict=True):
+        ax.text(*place, side, transform=ax.transAxes, color="white", ha="center", va="center")
+    return float(row_mm / column_mm)
+
+
+def _outline(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return the x and y of the pixel edges round a mask, with NaN between them."""
+    padded = np.pad(mask, 1)
+    rows, columns = np.nonzero(padded[1:] != padded[:-1])
+    level = np.stack([[columns - 1.5, rows - 0.5], [columns - 0.5, rows - 0.5]])
+    rows, columns = np.nonzero(padded[:, 1:] != padded[:, :-1])
+    plumb = np.stack([[columns - 0.5, rows - 1.5], [columns - 0.5, rows - 0.5]])
+    ends = np.concatenate([level, plumb], axis=2)
+    return np.concatenate([ends, np.full_like(ends[:1], np.nan)]).transpose(1, 2, 0).reshape(2, -1)

@@ -1,0 +1,79 @@
+"""The page on which a person accepts or rejects each lesion of a cohort."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from lobule import store
+from lobule.report.exam import THUMBNAIL
+from lobule.report.page import data_uri, write_page
+from lobule.schema import ROW_KEYS
+
+_GRAVE = {"no tumor", "weak enhancement", "box reversed", "gain change", "foreign mask"}
+_ODD_VOLUME_Z = 3.5
+_FEWEST_FOR_ODD = 10
+
+
+@dataclass(frozen=True)
+class Card:
+    """What the page shows of one lesion; `folder` is relative to the page."""
+
+    keys: tuple[str, ...]
+    folder: Path
+    flags: Mapping[str, str]
+    volume_ml: float
+    fingerprint: str
+    simulated: bool
+
+    @classmethod
+    def of(cls, exam: Mapping[str, Any], folder: Path) -> Self:
+        keys = tuple(exam[key] for key in ROW_KEYS)
+        volume = exam["tumor_ml"] or math.nan
+        return cls(
+            keys, folder, exam["flags"], volume, exam["tumor_fingerprint"], exam["simulated"]
+        )
+
+    @property
+    def doubt(self) -> int:
+        return sum(3 if name in _GRAVE else 1 for name in self.flags)
+
+    @property
+    def identity(self) -> str:
+        """A decision is about one outline, and lapses when that changes."""
+        return store.digest(self.keys, self.fingerprint)
+
+
+def write_review(cards: Sequence[Card], failures: pd.DataFrame, folder: Path) -> None:
+    """Write review.html, with the most doubtful lesions first."""
+    oddness = _oddness(np.array([card.volume_ml for card in cards]))
+    odd = {"odd volume": "Its volume is far from the rest of the cohort's."}
+    flagged = [
+        replace(card, flags={**card.flags, **odd}) if z > _ODD_VOLUME_Z else card
+        for card, z in zip(cards, oddness, strict=True)
+    ]
+    order = np.lexsort((-oddness, [-card.doubt for card in flagged]))
+    write_page(
+        "review.html",
+        folder / "review.html",
+        title="Review of the outlines",
+        simulated=any(card.simulated for card in cards),
+        cards=[flagged[i] for i in order],
+        failures=failures.to_dict("records"),
+        picture=lambda card: data_uri(
+            (folder / card.folder / THUMBNAIL).read_bytes(), "image/jpeg"
+        ),
+    )
+
+
+def _oddness(volumes: np.ndarray) -> np.ndarray:
+    """Return how many robust SDs each log volume lies from the median."""
+    logs = np.log(volumes)
+    if np.isfinite(logs).sum() < _FEWEST_FOR_ODD:
+        return np.zeros(len(logs))
+    apart = np.abs(logs - np.nanmedian(logs))
+    return np.nan_to_num(apart / max(1.4826 * np.nanmedian(apart), 0.1))

@@ -1,0 +1,65 @@
+"""One lesion's saved results, as its report and its plots read them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule import store
+from lobule.schema import RESULT_MARK
+
+EXAM_FORMAT = 1
+
+
+def read_record(folder: Path, recipe: str) -> dict[str, Any]:
+    return store.read_json(record_path(folder, recipe), newest_version=EXAM_FORMAT)
+
+
+def record_path(folder: Path, recipe: str) -> Path:
+    return folder / RESULT_MARK / f"{recipe}.record.json"
+
+
+def read_exam_json(folder: Path) -> dict[str, Any]:
+    return store.read_json(folder / "exam.json", newest_version=EXAM_FORMAT)
+
+
+@dataclass(frozen=True, eq=False)
+class SavedExam:
+    """The content of exam.json, each recipe's record, and the arrays of the scenes."""
+
+    exam: dict[str, Any]
+    records: dict[str, dict[str, Any]]
+    arrays: dict[str, NDArray[Any]]
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Read a folder that `analyze` wrote, or one exam's folder of `extract`."""
+        folder, arrays = Path(folder), {}
+        exam = read_exam_json(folder)
+        for name in ("images", *(f"{recipe}.layers" for recipe in exam["recipes"])):
+            with np.load(folder / RESULT_MARK / f"{name}.npz") as file:
+                arrays.update(file)
+        return cls(exam, {name: read_record(folder, name) for name in exam["recipes"]}, arrays)
+
+    def merged(self, key: str) -> dict[str, Any]:
+        """Return the values, units or layers of all recipes together."""
+        return {name: x for record in self.records.values() for name, x in record[key].items()}
+
+    def under(self, prefix: str) -> dict[str, NDArray[Any]]:
+        """Return the arrays whose names start with `prefix`, under the rest of their names."""
+        found = self.arrays.items()
+        return {name.removeprefix(prefix): x for name, x in found if name.startswith(prefix)}
+
+    def display_range(self, name: str) -> tuple[float, float]:
+        """Return the values at the ends of a map's colour scale, chosen on the tumor."""
+        if name == "ser":
+            return 0.0, 2.0  # 1, in the middle, divides persistent uptake from wash-out
+        values = self.arrays[f"lesion/maps/{name}"]
+        shown = np.isfinite(values) & (self.arrays.get("lesion/masks/tumor", np.ones(1)) > 0)
+        if not shown.any():
+            return 0.0, 1.0
+        low, high = np.percentile(values[shown], (2, 98)).tolist()
+        return min(low, 0.0), max(high, min(low, 0.0) + 1e-9)

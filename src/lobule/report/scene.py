@@ -1,0 +1,113 @@
+"""The small blocks of an exam that a report shows, cut once and saved with the results.
+
+There are two scenes, both upright: "lesion" is the tumor and its surroundings, and "whole" is the
+field of view, thinned. Each holds the tumor's largest slice.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core import Dce, Grid, Mask, Volume, Window
+from lobule.errors import Undefined
+from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
+
+_MARGIN_MM = (3.0, 15.0, 15.0)
+_LARGEST = {"lesion": (32, 144, 144), "whole": (32, 256, 256)}  # slices, rows and columns
+_MOST_PHASES = 6
+_ENDS = ("RL", "AP", "IS")  # where each patient axis comes from and goes to
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Where the scenes lie on the upright grid, and which of its slices is shown first."""
+
+    grid: Grid
+    windows: dict[str, Window]
+    center: int
+
+    @classmethod
+    def around(cls, tumor: Mask | None, exam_grid: Grid) -> Self:
+        grid = exam_grid.upright()
+        whole = tuple(slice(0, n) for n in grid.shape)
+        near, center = whole, grid.shape[0] // 2
+        if tumor is not None and tumor.count:
+            upright = tumor.on(grid)
+            areas = upright.array[upright.window].sum(axis=(1, 2))
+            center = upright.window[0].start + int(areas.argmax())
+            margin = np.ceil(np.divide(_MARGIN_MM, grid.spacing_mm)).astype(int)
+            near = grid.widen(upright.window, margin.tolist())
+        return cls(grid, {"lesion": near, "whole": whole}, center)
+
+    def near(self, volume: Volume) -> Volume:
+        """Return the lesion's surroundings, with every voxel."""
+        return volume.on(self.grid).crop(self.windows["lesion"])
+
+    def layer(self, name: str, volume: Volume) -> Arrays:
+        """Cut a mask for both scenes, or a map for the lesion's."""
+        array = volume.on(self.grid).array
+        if name.startswith("masks"):
+            return {f"{s}/{name}": array[self._thinned(s)].astype(np.uint8) for s in self.windows}
+        return {f"lesion/{name}": array[self._thinned("lesion")].astype(np.float32)}
+
+    def images(self, dce: Dce, tumor: Mask | None) -> Arrays:
+        """Cut the phases and a projection of the subtraction, with each scene's geometry."""
+        signal = dce.on(self.grid).array
+        phases = np.unique([1, *np.linspace(0, dce.n_post, _MOST_PHASES - 1).round().astype(int)])
+        shown = {"lesion": np.arange(len(signal)) if len(signal) <= _MOST_PHASES else phases}
+        arrays = {"sides": np.array(self._sides())}
+        for scene in self.windows:
+            window, wanted = self._thinned(scene), shown.get(scene, np.arange(2))
+            grid = self.grid.crop(window)
+            slices = np.outer(np.arange(grid.shape[0]), (1, 0, 0))
+            across = dce.grid.patient_axes.index(grid.patient_axes[0])
+            stored = dce.grid.to_index(grid.to_patient(slices))[:, across]
+            arrays |= {
+                f"{scene}/signal": np.stack([signal[phase][window] for phase in wanted]),
+                f"{scene}/phases": wanted,
+                f"{scene}/spacing_mm": np.array(grid.spacing_mm),
+                f"{scene}/numbers": np.rint(stored).astype(int) + 1,
+                f"{scene}/center": np.array((self.center - window[0].start) // window[0].step),
+            }
+        flat = (slice(None), *self._thinned("whole")[1:])
+        rise = np.nan_to_num(subtraction(signal[0][flat], signal[1][flat]), copy=False)
+        arrays["projection"] = rise.max(axis=0)
+        if tumor is not None:
+            arrays |= enhancement_curves(dce, tumor, "tumor")
+        return arrays
+
+    def _thinned(self, scene: str) -> Window:
+        parts = zip(self.windows[scene], _LARGEST[scene], strict=True)
+        first, *rest = (
+            slice(part.start, part.stop, math.ceil((part.stop - part.start) / most))
+            for part, most in parts
+        )
+        start = first.start + (self.center - first.start) % first.step
+        return (slice(start, first.stop, first.step), *rest)
+
+    def _sides(self) -> list[str]:
+        """The patient's directions at a picture's top, bottom, left and right."""
+        axes, directions = self.grid.patient_axes, self.grid.directions
+        ends = (_ENDS[axes[i]][:: int(np.sign(directions[axes[i], i]))] for i in (1, 2))
+        return [side for pair in ends for side in pair]
+
+
+def enhancement_curves(dce: Dce, labels: Volume, name: str) -> Arrays:
+    """Return the (label, statistic, phase) mean and quartiles of percent enhancement."""
+    region = Mask(labels.array, labels.grid)
+    try:
+        signal, voxels = dce.inside(region), labels.inside(region)
+    except Undefined:
+        return {}
+    rise = percent_enhancement(signal[0], signal)
+    defined = np.isfinite(rise).all(axis=0)
+    curves = np.full((int(voxels.max()), 3, len(rise)), np.nan)
+    for label in np.unique(voxels[defined]).astype(int):
+        own = rise[:, defined & (voxels == label)]
+        curves[label - 1] = own.mean(axis=1), *np.percentile(own, (25, 75), axis=1)
+    return {f"curves/{name}": curves}

@@ -1,0 +1,90 @@
+"""The data of the slice viewer: each volume as one tall picture of its slices."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lobule.imaging.kinetics.curves import subtraction
+from lobule.report.exam_plots import (
+    LABEL_COLORS,
+    TUMOR_COLOR,
+    colormap_name,
+    gray_range,
+    map_title,
+)
+from lobule.report.page import COLORS, data_uri, number
+from lobule.report.saved import SavedExam
+
+_MASK_COLORS = {"tumor": TUMOR_COLOR, "breast": COLORS[5], "fgt": COLORS[2], "ftv": COLORS[3]}
+_CAPITALS = {"fgt": "FGT", "ftv": "FTV"}
+
+
+def viewer_data(saved: SavedExam) -> dict[str, Any]:
+    import matplotlib
+
+    units = saved.merged("layers")
+    maps = {}
+    for name in saved.under("lesion/maps/"):
+        low, high = saved.display_range(name)
+        colors = matplotlib.colormaps[colormap_name(name)](np.linspace(0, 1, 32), bytes=True)
+        maps[name] = {
+            "title": map_title(name),
+            "ends": [number(low), f"{number(high)} {units[f'maps/{name}']}"],
+            "colors": colors[:, :3].tolist(),
+        }
+    masks = {
+        name: {
+            "title": _CAPITALS.get(name, name.replace("_", " ")),
+            "colors": LABEL_COLORS if labels.max() > 1 else [_MASK_COLORS.get(name, COLORS[1])],
+        }
+        for name, labels in saved.under("lesion/masks/").items()
+    }
+    return {
+        "sides": saved.arrays["sides"].tolist(),
+        "masks": masks,
+        "maps": maps,
+        "scenes": {scene: _scene(saved, scene) for scene in ("whole", "lesion")},
+    }
+
+
+def _scene(saved: SavedExam, scene: str) -> dict[str, Any]:
+    arrays, times = saved.under(f"{scene}/"), saved.exam["times_s"]
+    signal = arrays["signal"]
+    window = gray_range(signal[1:])
+    images = {}
+    for phase, volume in zip(arrays["phases"].tolist(), signal, strict=True):
+        when = f", {times[phase]:.0f} s" if times else ""
+        images[f"Phase {phase}{when}" if phase else "Before contrast"] = _gray(volume, *window)
+    rise = subtraction(signal[0], signal[1])
+    images["Subtraction"] = _gray(rise, *gray_range(rise))
+    maps = {}
+    for name, values in saved.under(f"{scene}/maps/").items():
+        low, high = saved.display_range(name)
+        levels = 1 + np.clip((values - low) / (high - low) * 32, 0, 31)  # 0 is undefined
+        shown = np.isfinite(values) & (arrays.get("masks/tumor", np.ones(1)) > 0)
+        maps[name] = _sheet(np.where(shown, levels, 0), "PNG")
+    return {
+        "shape": signal.shape[1:],
+        "spacing_mm": arrays["spacing_mm"].tolist(),
+        "numbers": arrays["numbers"].tolist(),
+        "center": int(arrays["center"]),
+        "images": list(images.items()),
+        "masks": {name: _sheet(x, "PNG") for name, x in saved.under(f"{scene}/masks/").items()},
+        "maps": maps,
+    }
+
+
+def _gray(volume: NDArray[Any], low: float, high: float) -> str:
+    """Levels reach a quarter past `high`, so that the window can be widened."""
+    scaled = (np.nan_to_num(volume.astype(np.float32)) - low) * (204 / (high - low))
+    return _sheet(scaled.clip(0, 255), "JPEG")
+
+
+def _sheet(volume: NDArray[Any], kind: str) -> str:
+    buffer = io.BytesIO()
+    sheet = volume.astype(np.uint8).reshape(-1, volume.shape[-1])
+    Image.fromarray(sheet).save(buffer, kind, quality=85)
+    return data_uri(buffer.getvalue(), f"image/{kind.lower()}")

@@ -1,0 +1,168 @@
+"""Every exam of a manifest: in parallel, and resuming where an earlier run stopped."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lobule import store
+from lobule.cohort.manifest import Row, read_manifest
+from lobule.cohort.visits import change_from_baseline
+from lobule.cohort.workers import Lost, affordable_jobs, run_locally
+from lobule.errors import InputError
+from lobule.io.exam import PathLike, files_by_study
+from lobule.recipes import Recipe
+from lobule.report.review import Card, write_review
+from lobule.report.saved import read_exam_json
+from lobule.schema import ROW_KEYS, Progress
+from lobule.workflows.job import Job, Outcome, lesion_folder, run_job, stamp_path, survey
+from lobule.workflows.results import read_values
+from lobule.workflows.table import TABLE_FILES, FeatureTable, measuring_recipes, save_table
+
+log = logging.getLogger(__name__)
+
+COHORT_FILES = (*TABLE_FILES, "failures.csv", "changes.csv", "review.html", "exams")
+_SIZE_UNITS = {"ml", "mm", "mm2", "mm3", "voxels"}
+_WORKER_BYTES, _BYTES_PER_INPUT_BYTE = 600e6, 6  # what a worker needs, at its peak
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The rows that were measured, those that failed and why, and how many were kept as done."""
+
+    features: pd.DataFrame
+    failures: pd.DataFrame
+    n_reused: int
+
+
+def run_cohort(
+    manifest: PathLike | pd.DataFrame,
+    output: PathLike,
+    recipes: Any = None,
+    *,
+    settings: Sequence[str] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    timeout_s: float = 1800,
+    whole_maps: bool = False,
+    progress: Progress | None = None,
+) -> Cohort:
+    """Measure every row of a manifest into the folder `output`.
+
+    A row that fails is listed with its cause, and tried again by the next run. A row that an
+    earlier run finished is kept, unless its files, its settings or lobule have changed.
+
+    Parameters
+    ----------
+    recipes, settings
+        As in `analyze`.
+    jobs
+        The number of worker processes; by default one per core, as far as memory allows.
+    scheduler
+        The address of a Dask scheduler, whose workers see the same files, in place of `jobs`.
+    timeout_s
+        How long one exam may take.
+    whole_maps
+        Save maps on the whole grid, rather than only round the lesion.
+    """
+    if (jobs is not None and jobs < 1) or not timeout_s > 0:
+        raise InputError("The number of jobs and the timeout must be above zero.")
+    loaded, rows = measuring_recipes(recipes, settings), read_manifest(manifest)
+    folder = Path(output).resolve()
+    with store.claim(folder, COHORT_FILES):
+        pending, largest = _plan(rows, loaded, folder, whole_maps)
+        jobs = jobs or affordable_jobs(_WORKER_BYTES + _BYTES_PER_INPUT_BYTE * largest)
+        n_reused = done = len(rows) - sum(len(job.rows) for job in pending)
+        failures: dict[int, str] = {}
+        if progress:
+            progress("Measuring lesions", done, len(rows))
+        with closing(_run(pending, jobs, scheduler, timeout_s)) as results:
+            for job, outcome in results:
+                failures |= outcome.failures
+                done += len(job.rows)
+                if progress:
+                    progress("Measuring lesions", done, len(rows))
+        return Cohort(*_collect(rows, failures, loaded, folder), n_reused)
+
+
+def _plan(
+    rows: list[Row], recipes: list[Recipe], folder: Path, whole_maps: bool
+) -> tuple[list[Job], int]:
+    """Return the jobs still to do, and the size in bytes of the largest one's files."""
+    exams, studies = defaultdict(list), defaultdict(set)
+    for row in rows:
+        exams[row.source].append(row)
+        studies[row.cells.get("path")].add(row.cells.get("study_uid"))
+    settings = store.digest(store.program(), [recipe.to_table() for recipe in recipes], whole_maps)
+    index, pending, largest = cache(files_by_study), [], 0
+    for group in exams.values():
+        path, uid = group[0].cells.get("path"), group[0].cells.get("study_uid")
+        files = index(path).get(uid) if path and uid and len(studies[path]) > 1 else None
+        images, size = survey(files or ([path] if path else []))
+        stamps = [store.digest(settings, images, row.cells, survey(row.files)) for row in group]
+        todo = [
+            (row, new) for row, new in zip(group, stamps, strict=True) if _stale(folder, row, new)
+        ]
+        if todo:
+            todo_rows, todo_stamps = zip(*todo, strict=True)
+            pending.append(Job(todo_rows, todo_stamps, files, recipes, folder, whole_maps))
+            largest = max(largest, size)
+    return pending, largest
+
+
+def _stale(folder: Path, row: Row, stamp: str) -> bool:
+    path = stamp_path(folder, row)
+    whole = path.exists() and (lesion_folder(folder, row.keys) / "exam.json").exists()
+    return not whole or path.read_text() != stamp
+
+
+def _run(
+    pending: list[Job], jobs: int, scheduler: str | None, timeout_s: float
+) -> Generator[tuple[Job, Outcome], None, None]:
+    if scheduler and pending:
+        from lobule.cohort.cluster import run_on_cluster
+
+        results = run_on_cluster(run_job, pending, address=scheduler, timeout_s=timeout_s)
+    else:
+        results = run_locally(run_job, pending, jobs=jobs, timeout_s=timeout_s)
+    with closing(results):
+        for position, result in results:
+            job = pending[position]
+            if isinstance(result, Lost):
+                result = Outcome(0, dict.fromkeys((row.position for row in job.rows), str(result)))
+            yield job, result
+
+
+def _collect(
+    rows: list[Row], failures: dict[int, str], recipes: list[Recipe], folder: Path
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Write the cohort's tables and review page from the exams' folders."""
+    table, cards, inputs = FeatureTable(recipes, len(rows)), [], []
+    for row in rows:
+        if row.position not in failures:
+            own = lesion_folder(folder, row.keys)
+            values, exam = read_values(own, recipes), read_exam_json(own)
+            table.add(row.position, row.keys, values)
+            cards.append(Card.of(exam, own.relative_to(folder)))
+            inputs.append([*row.keys, exam["input_fingerprint"]])
+    failed = pd.DataFrame(
+        [(*rows[position].keys, cause) for position, cause in sorted(failures.items())],
+        columns=[*ROW_KEYS, "cause"],
+    )
+    for name in ("features.csv", "changes.csv"):
+        (folder / name).unlink(missing_ok=True)
+    save_table(failed, folder / "failures.csv")
+    write_review(cards, failed, folder)
+    simulated = any(card.simulated for card in cards)
+    table.save(folder, simulated=simulated, inputs=inputs, excluded=failed.to_numpy())
+    features, keys = table.frame(), pd.DataFrame([row.keys for row in rows], columns=ROW_KEYS)
+    if (keys.groupby("patient")["exam"].nunique() > 1).any():
+        sizes = {f.name for recipe in recipes for f in recipe.describe() if f.unit in _SIZE_UNITS}
+        save_table(change_from_baseline(features, keys, sizes), folder / "changes.csv")
+    return features, failed

@@ -1,0 +1,36 @@
+"""One lesion's features, with nothing written."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from lobule.core import Box, Exam
+from lobule.io.exam import PathLike
+from lobule.workflows.inputs import MaskLike, Numbers, open_case, open_exam
+from lobule.workflows.results import row_keys
+from lobule.workflows.table import FeatureTable, measuring_recipes
+
+
+def extract(
+    exam: Exam | PathLike,
+    recipes: Any = None,
+    *,
+    mask: MaskLike = None,
+    segment: str | None = None,
+    box: Box | str | None = None,
+    seed: Numbers | None = None,
+    settings: Sequence[str] = (),
+    **exam_options: Any,
+) -> pd.DataFrame:
+    """Measure one lesion, and return its row of features. The arguments are those of `analyze`.
+
+    The frame's `attrs` hold `missing` (the reason for each NaN), `flags` and `assumptions`.
+    """
+    table = FeatureTable(measuring_recipes(recipes, settings), 1)
+    case = open_case(
+        open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
+    )
+    values = {name: x for recipe in table.recipes for name, x in recipe.measure(case).items()}
+    table.add(0, row_keys(case), values)
+    return table.annotated(case)

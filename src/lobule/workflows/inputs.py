@@ -1,0 +1,143 @@
+"""From what the user gives, as paths, text or objects, to a case that is ready to measure."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lobule.core import Box, Exam, Grid, Lesion, Mask, Volume, Window
+from lobule.core.itk import from_sitk
+from lobule.errors import InputError
+from lobule.features.case import Case
+from lobule.imaging.place import place_mask, share_outside
+from lobule.io.exam import PathLike, load_exam
+from lobule.io.images import read_volume
+from lobule.io.masks import label_segments, pick_segment, read_mask
+from lobule.io.phases import parse_numbers
+
+MaskLike = Any
+"""A file, a `Mask`, a SimpleITK image, or an array of the exam's shape."""
+Numbers = str | Sequence[float]
+
+
+def open_exam(
+    exam: Exam | PathLike | Sequence[PathLike],
+    *,
+    times_s: Numbers | None = None,
+    series: Numbers | None = None,
+    study_uid: str | None = None,
+    breast_mask: MaskLike = None,
+    fgt_mask: MaskLike = None,
+    t1_map: PathLike | None = None,
+) -> Exam:
+    """Load an exam if it is not loaded yet, and add what the user supplies for all its lesions."""
+    times = _numbers(times_s, "times", "0,90,180,270")
+    if not isinstance(exam, Exam):
+        numbers = [int(n) for n in _numbers(series, "series", "2,4,7") or () if np.isfinite(n)]
+        exam = load_exam(exam, times_s=times, series=numbers, study_uid=study_uid or "")
+    elif times is not None:
+        exam = replace(exam, dce=replace(exam.dce, times_s=np.array(times)))
+    grid = exam.dce.grid
+    tissues = {
+        name: place_mask(_as_mask(mask, "", grid), grid)
+        for name, mask in (("breast", breast_mask), ("fgt", fgt_mask))
+        if mask is not None
+    }
+    t10_ms = exam.t10_ms if t1_map is None else read_volume(t1_map)
+    return replace(exam, tissues={**exam.tissues, **tissues}, t10_ms=t10_ms)
+
+
+def open_case(
+    exam: Exam,
+    *,
+    mask: MaskLike = None,
+    segment: str | None = None,
+    box: Box | str | None = None,
+    seed: Numbers | None = None,
+    lesion: str = "1",
+    reader: str = "1",
+) -> Case:
+    """Place a lesion's hint on the exam."""
+    if sum(hint is not None for hint in (mask, box, seed)) > 1:
+        raise InputError("Give only one of a mask, a box and a seed for a lesion.")
+    if segment and mask is None:
+        raise InputError("A segment is part of a mask file. Give the mask too.")
+    grid, flags = exam.dce.grid, dict(exam.flags)
+    found = Lesion(name=lesion, reader=reader)
+    if mask is not None:
+        given = _as_mask(mask, segment or "", grid)
+        found = replace(found, mask=place_mask(given, grid))
+        flags |= _mask_doubts(given, found.mask or given)
+    elif box is not None:
+        box = Box.parse(box) if isinstance(box, str) else box
+        found = replace(found, box=box)
+        flags |= _box_doubts(exam, box.window(grid))
+    elif seed is not None:
+        found = replace(found, seed_mm=_seed(seed, grid))
+    case = Case(exam, found)
+    case.assumptions += exam.assumptions
+    case.flags |= flags
+    return case
+
+
+def _numbers(given: Numbers | None, what: str, example: str) -> list[float] | None:
+    if given is None:
+        return None
+    return parse_numbers(given, what, example) if isinstance(given, str) else list(given)
+
+
+def _as_mask(mask: MaskLike, segment: str, grid: Grid) -> Mask:
+    if isinstance(mask, str | os.PathLike):
+        return read_mask(mask, segment, grid)
+    if isinstance(mask, np.ndarray):
+        mask = Volume(mask, grid)
+    elif not isinstance(mask, Volume):
+        mask = from_sitk(mask)
+    return mask if isinstance(mask, Mask) else pick_segment(label_segments(mask), segment).mask
+
+
+def _seed(seed: Numbers, grid: Grid) -> tuple[float, float, float]:
+    point = _numbers(seed, "seed", "-95.5,-106,-42") or []
+    if len(point) != 3:
+        raise InputError(f"A seed is X,Y,Z in patient millimetres (LPS); got {seed}.")
+    index = grid.to_index(point)
+    if not ((index >= -0.5) & (index < np.array(grid.shape) - 0.5)).all():
+        corners = grid.to_patient(grid.corners())
+        spans = zip("xyz", corners.min(axis=0), corners.max(axis=0), strict=True)
+        extent = ", ".join("{} {:.0f} to {:.0f}".format(*span) for span in spans)
+        raise InputError(
+            f"The seed lies outside the image, which spans {extent} mm. Give it in LPS: "
+            "from a viewer that shows RAS, change the signs of X and Y."
+        )
+    return point[0], point[1], point[2]
+
+
+def _mask_doubts(given: Mask, placed: Mask) -> dict[str, str]:
+    if given.grid.matches(placed.grid):
+        return {}
+    doubts = {}
+    frames = {given.grid.frame_of_reference, placed.grid.frame_of_reference}
+    if None not in frames and len(frames) > 1:
+        doubts["foreign mask"] = (
+            "The mask names another frame of reference. Check that it belongs to this exam."
+        )
+    if (lost := share_outside(given, placed.grid)) > 0.01:
+        doubts["mask cut"] = f"{lost:.0%} of the mask lies outside the images, and is not measured."
+    return doubts
+
+
+def _box_doubts(exam: Exam, window: Window) -> dict[str, str]:
+    """Slices counted from the wrong end are the commonest fault of a box."""
+
+    def rise(signal: np.ndarray) -> float:
+        block = np.nan_to_num(signal[(slice(None), *window)].astype(float))
+        return float(np.percentile((block[1:] - block[0]).max(axis=0), 90))
+
+    if rise(exam.dce.array[:, ::-1]) <= 2 * max(rise(exam.dce.array), 0):
+        return {}
+    return {
+        "box reversed": "The box enhances far less than it would with its slices counted from the "
+        "other end. Count them in stored order, which for DICOM is by InstanceNumber."
+    }

@@ -1,0 +1,152 @@
+"""A manifest from folders of exams."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from lobule import store
+from lobule.cohort.boxes import read_boxes
+from lobule.cohort.discover import discover
+from lobule.cohort.found import Found
+from lobule.cohort.manifest import numbered, read_manifest, read_manifest_table
+from lobule.errors import InputError
+from lobule.io.exam import PathLike
+from lobule.io.tables import plain_name
+from lobule.schema import Progress
+from lobule.workflows.table import save_table
+
+_COLUMNS = (
+    *("patient", "exam", "lesion", "reader", "path", "mask", "segment", "box", "times_s", "series"),
+    *("problems", "phases", "header_times_s", "masks_found", "chosen", "study_uid"),
+)
+
+
+def scan(
+    data: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    boxes: PathLike | None = None,
+    masks: str | None = None,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Find the exams under `data`, write them to the manifest `output`, and return it.
+
+    If the manifest exists, it only gains exams that no earlier scan listed, and boxes and masks for
+    rows that have none. Edited cells and removed rows stay as they are.
+
+    Parameters
+    ----------
+    boxes
+        A table of tumor boxes by patient, such as the Duke collection's.
+    masks
+        Part of the name of the mask to use, among those found with each exam.
+    """
+    manifest = Path(output).resolve()
+    if manifest.suffix.lower() != ".csv":
+        raise InputError(f"A manifest is written as CSV. Name it {manifest.stem}.csv.")
+    roots = [Path(root) for root in ([data] if isinstance(data, str | os.PathLike) else data)]
+    known_boxes = read_boxes(boxes) if boxes else {}
+    memory = manifest.with_name(f".{manifest.name}.scanned")
+    kept, listed = _earlier_rows(manifest, memory)
+    found = sorted(discover(roots, progress), key=lambda exam: (exam.patient, exam.exam, exam.path))
+    if not found:
+        raise InputError(f"Found no DCE exam in {roots[0]}. Give the folder that holds the exams.")
+    _name_visits(found, kept)
+    if masks:
+        _choose_masks(found, masks)
+    if known_boxes and not any(plain_name(exam.patient) in known_boxes for exam in found):
+        raise InputError(
+            f"No patient of the table of boxes, such as {next(iter(known_boxes))}, is among the "
+            f"exams, such as {found[0].patient}. Spell the IDs alike."
+        )
+    visits = Counter(exam.patient for exam in found)
+    fresh = {
+        _identity(exam): _rows(exam, known_boxes, visits[exam.patient], manifest.parent)
+        for exam in found
+    }
+    hints = fresh if boxes or masks else {}
+    rows = [_hinted(row, hints.get(identity, [])) for identity, row in kept]
+    rows += [row for identity, new in fresh.items() if identity not in listed for row in new]
+    columns = dict.fromkeys([*(kept[0][1] if kept else ()), *_COLUMNS])
+    table = pd.DataFrame(rows, columns=list(columns), dtype="str")
+    if rows != [row for _, row in kept]:
+        save_table(table, manifest)
+    store.write_text("\n".join(sorted(listed | set(fresh))), memory)
+    return table
+
+
+def _identity(exam: Found) -> str:
+    return store.digest(exam.cells.get("study_uid") or str(exam.path))
+
+
+def _earlier_rows(manifest: Path, memory: Path) -> tuple[list[tuple[str, dict]], set[str]]:
+    """Return the manifest's rows with their exams' identities, and all that were ever listed."""
+    if not manifest.exists():
+        return [], set()
+    sources = (
+        row.cells.get("study_uid") or row.cells.get("path") for row in read_manifest(manifest)
+    )
+    identities = list(map(store.digest, sources))
+    records = read_manifest_table(manifest).fillna("").to_dict("records")
+    remembered = memory.read_text().split() if memory.exists() else []
+    return list(zip(identities, records, strict=True)), {*identities, *remembered}
+
+
+def _name_visits(found: Sequence[Found], kept: Sequence[tuple[str, dict]]) -> None:
+    """Give each new exam a name that none of its patient's others has."""
+    earlier = {identity for identity, _ in kept}
+    taken = {(row.get("patient"), row.get("exam")) for _, row in kept}
+    for exam in found:
+        if _identity(exam) not in earlier:
+            names = (numbered(exam.exam, n) for n in count(1))
+            exam.exam = next(name for name in names if (exam.patient, name) not in taken)
+            taken.add((exam.patient, exam.exam))
+
+
+def _choose_masks(found: Sequence[Found], wanted: str) -> None:
+    for exam in found:
+        hits = [file for name, file in exam.masks.items() if wanted.lower() in name.lower()]
+        exam.mask = hits[0] if len(hits) == 1 else None
+        if exam.mask is None:
+            exam.problems.append(f"{len(hits)} masks are named {wanted!r}, so none was taken.")
+    if not any(exam.mask for exam in found):
+        names = ", ".join(sorted({name for exam in found for name in exam.masks})[:10]) or "none"
+        raise InputError(f"No exam has exactly one mask named {wanted!r}. The masks are: {names}.")
+
+
+def _rows(
+    exam: Found, boxes: Mapping[str, list[str]], n_visits: int, folder: Path
+) -> list[dict[str, str]]:
+    own = boxes.get(plain_name(exam.patient), []) if exam.mask is None else []
+    problems = list(exam.problems)
+    if own and n_visits > 1:
+        own = []
+        problems.append("The patient has several exams: copy the box to the right one.")
+    elif boxes and not own and exam.mask is None:
+        problems.append("The table of boxes lacks this patient.")
+    cells = exam.cells | {
+        "patient": exam.patient,
+        "exam": exam.exam,
+        "reader": "1",
+        "path": _relative(exam.path, folder),
+        "mask": _relative(exam.mask, folder) if exam.mask else "",
+        "masks_found": "; ".join(exam.masks),
+        "problems": " ".join(problems),
+    }
+    return [cells | {"lesion": str(n), "box": box} for n, box in enumerate(own or [""], 1)]
+
+
+def _hinted(row: dict[str, str], fresh: Sequence[dict[str, str]]) -> dict[str, str]:
+    """Give a row that says nothing of where its tumor is the one box or mask now known."""
+    if len(fresh) != 1 or any(row.get(name) for name in ("mask", "box", "seed")):
+        return row
+    return row | {name: fresh[0][name] for name in ("mask", "box") if fresh[0][name]}
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Paths under the manifest's folder move with it."""
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
