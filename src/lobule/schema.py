@@ -1,6 +1,7 @@
 """What a feature table is made of: its keys, its columns' descriptions and its missing values."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -68,3 +69,12 @@ def or_missing(measure: Callable[[], float]) -> float:
         return measure()
     except Undefined as reason:
         return Missing(str(reason))
+
+
+def plain_name(name: object) -> str:
+    """Return a name without case, spaces or separators.
+
+    >>> plain_name(" Patient-ID "), plain_name("HER2+")
+    ('patientid', 'her2+')
+    """
+    return re.sub(r"[\s_.#]+|-(?=\w)", "", str(name)).casefold()

@@ -27,6 +27,7 @@ def analyze(
     breast_mask: Path | None = None,
     fgt_mask: Path | None = None,
     t1_map: Annotated[Path | None, Parameter(name="--t1-map")] = None,
+    dicom: bool = False,
 ) -> None:
     """Make one exam's masks, maps, features and report.
 
@@ -54,6 +55,8 @@ def analyze(
         A mask of fibroglandular tissue, in place of lobule's own.
     t1_map
         A map of T1 before contrast, in ms, for the pharmacokinetic fit.
+    dicom
+        Also save the masks as DICOM SEG and the maps as Parametric Maps.
     """
     from lobule.report.exam import KEY_NUMBERS
     from lobule.report.page import number
@@ -73,6 +76,7 @@ def analyze(
         breast_mask=breast_mask,
         fgt_mask=fgt_mask,
         t1_map=t1_map,
+        dicom=dicom,
     )
     for name, sentence in row.attrs["flags"].items():
         print(f"Flag, {name}: {sentence}", file=sys.stderr)

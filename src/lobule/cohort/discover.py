@@ -72,7 +72,7 @@ def _dicom_exam(frames: list[Frame]) -> Found | None:
         return exam
     timing = phase_times(choice.volumes)
     exam.cells |= {
-        "series": ",".join(map(str, choice.series)),
+        "series": " ".join(map(str, choice.series)),
         "phases": str(len(choice.volumes)),
         "chosen": "; ".join(choice.lines),
     }

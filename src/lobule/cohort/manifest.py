@@ -11,8 +11,8 @@ import pandas as pd
 
 from lobule.errors import InputError
 from lobule.io.exam import identify
-from lobule.io.tables import plain_name, read_table
-from lobule.schema import ROW_KEYS
+from lobule.io.tables import read_table
+from lobule.schema import ROW_KEYS, plain_name
 
 EXAM_COLUMNS = ("study_uid", "series", "times_s", "breast_mask", "fgt_mask", "t1_map")
 LESION_COLUMNS = ("mask", "segment", "box", "seed")

@@ -123,6 +123,8 @@ class Exam:
         What had to be assumed to read the exam.
     flags
         Doubts about the images, as sentences under short names.
+    dicom_files
+        The files of the first post-contrast phase, for DICOM exports to refer to.
     simulated
         Whether lobule's simulator made the images.
     """
@@ -136,4 +138,5 @@ class Exam:
     series: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     flags: Mapping[str, str] = field(default_factory=dict)
+    dicom_files: tuple[str, ...] = field(default=(), repr=False)
     simulated: bool = False

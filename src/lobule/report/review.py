@@ -56,7 +56,7 @@ def write_review(cards: Sequence[Card], failures: pd.DataFrame, folder: Path) ->
         replace(card, flags={**card.flags, **odd}) if z > _ODD_VOLUME_Z else card
         for card, z in zip(cards, oddness, strict=True)
     ]
-    order = np.lexsort((-oddness, [-card.doubt for card in flagged]))
+    order = np.lexsort((-oddness, -np.array([card.doubt for card in flagged])))
     write_page(
         "review.html",
         folder / "review.html",

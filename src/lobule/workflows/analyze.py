@@ -7,11 +7,16 @@ from typing import Any
 import pandas as pd
 
 from lobule import store
-from lobule.core import Box, Exam
+from lobule.core import Box, Exam, Volume
+from lobule.errors import InputError
 from lobule.io.exam import PathLike
+from lobule.io.images import read_volume
+from lobule.report.saved import SavedExam
 from lobule.workflows.inputs import MaskLike, Numbers, open_case, open_exam
 from lobule.workflows.results import CASE_FILES, row_keys, save_case
 from lobule.workflows.table import TABLE_FILES, FeatureTable, measuring_recipes
+
+_EXPORT = "dicom-export"
 
 
 def analyze(
@@ -24,6 +29,7 @@ def analyze(
     box: Box | str | None = None,
     seed: Numbers | None = None,
     settings: Sequence[str] = (),
+    dicom: bool = False,
     **exam_options: Any,
 ) -> pd.DataFrame:
     """Analyze one lesion into the folder `output`, and return its row of features.
@@ -41,6 +47,8 @@ def analyze(
         none of the three, the tumor is found automatically.
     settings
         KEY=VALUE changes to the recipes.
+    dicom
+        Also save the masks as DICOM SEG and the maps as Parametric Maps, in `output`/dicom-export.
     exam_options
         `times_s`, `series` and `study_uid`, as in `load_exam`; `breast_mask` and `fgt_mask`; and
         `t1_map`, a file of T1 before contrast in ms.
@@ -49,9 +57,33 @@ def analyze(
     case = open_case(
         open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
     )
-    with store.claim(folder, (*TABLE_FILES, *CASE_FILES)):
+    if dicom and not case.exam.dicom_files:
+        raise InputError("DICOM masks and maps refer to DICOM images. Give the exam as DICOM.")
+    with store.claim(folder, (*TABLE_FILES, *CASE_FILES, _EXPORT)):
         (folder / "features.csv").unlink(missing_ok=True)
         values = save_case(case, table.recipes, folder, whole_maps=True, resume=False)
-        table.add(0, row_keys(case), values)
-        table.save(folder, simulated=case.exam.simulated)
+        _export(case.exam, folder, wanted=dicom)
+        table.add(0, row_keys(case), values, simulated=case.exam.simulated)
+        table.save(folder)
     return table.annotated(case)
+
+
+def _export(exam: Exam, folder: Path, *, wanted: bool) -> None:
+    """Save each mask and map as DICOM too. Those of an earlier run no longer hold."""
+    for pattern in ("masks-*.dcm", "maps-*.dcm"):
+        for earlier in (folder / _EXPORT).glob(pattern):
+            earlier.unlink()
+    if not wanted:
+        return
+    from lobule.io.dicom.export import Exporter
+
+    exporter = Exporter(exam)
+    for file, unit in SavedExam.load(folder).merged("layers").items():
+        kind, name = file.split("/")
+        volume = Volume(read_volume(folder / f"{file}.nii.gz").array, exam.dce.grid)
+        if kind == "maps" or volume.array.any():
+            made = (
+                exporter.map(volume, name, unit) if kind == "maps" else exporter.mask(volume, name)
+            )
+            with store.atomic(folder / _EXPORT / f"{kind}-{name}.dcm") as partial:
+                made.save_as(partial)

@@ -27,8 +27,12 @@ from lobule.workflows.table import TABLE_FILES, FeatureTable, measuring_recipes,
 
 log = logging.getLogger(__name__)
 
-COHORT_FILES = (*TABLE_FILES, "failures.csv", "changes.csv", "review.html", "exams")
+COHORT_FILES = (*TABLE_FILES, "failures.csv", "exams.csv", "changes.csv", "review.html", "exams")
 _SIZE_UNITS = {"ml", "mm", "mm2", "mm3", "voxels"}
+_PROTOCOL = {
+    *("manufacturer", "model", "field_strength_t"),
+    *("repetition_time_ms", "echo_time_ms", "flip_angle_deg"),
+}
 _WORKER_BYTES, _BYTES_PER_INPUT_BYTE = 600e6, 6  # what a worker needs, at its peak
 
 
@@ -143,14 +147,15 @@ def _collect(
     rows: list[Row], failures: dict[int, str], recipes: list[Recipe], folder: Path
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Write the cohort's tables and review page from the exams' folders."""
-    table, cards, inputs = FeatureTable(recipes, len(rows)), [], []
+    table, cards, inputs, scanners = FeatureTable(recipes, len(rows)), [], [], {}
     for row in rows:
         if row.position not in failures:
             own = lesion_folder(folder, row.keys)
             values, exam = read_values(own, recipes), read_exam_json(own)
-            table.add(row.position, row.keys, values)
+            table.add(row.position, row.keys, values, simulated=exam["simulated"])
             cards.append(Card.of(exam, own.relative_to(folder)))
             inputs.append([*row.keys, exam["input_fingerprint"]])
+            scanners[row.keys[:2]] = _scanner(exam)
     failed = pd.DataFrame(
         [(*rows[position].keys, cause) for position, cause in sorted(failures.items())],
         columns=[*ROW_KEYS, "cause"],
@@ -159,10 +164,23 @@ def _collect(
         (folder / name).unlink(missing_ok=True)
     save_table(failed, folder / "failures.csv")
     write_review(cards, failed, folder)
-    simulated = any(card.simulated for card in cards)
-    table.save(folder, simulated=simulated, inputs=inputs, excluded=failed.to_numpy())
+    save_table(pd.DataFrame(scanners.values()), folder / "exams.csv")
+    table.save(folder, inputs=inputs, excluded=failed.to_numpy())
     features, keys = table.frame(), pd.DataFrame([row.keys for row in rows], columns=ROW_KEYS)
     if (keys.groupby("patient")["exam"].nunique() > 1).any():
         sizes = {f.name for recipe in recipes for f in recipe.describe() if f.unit in _SIZE_UNITS}
         save_table(change_from_baseline(features, keys, sizes), folder / "changes.csv")
     return features, failed
+
+
+def _scanner(exam: dict[str, Any]) -> dict[str, Any]:
+    """Return an exam's row of exams.csv: its scanner and protocol."""
+    settings = {key: value for key, value in exam["acquisition"].items() if key in _PROTOCOL}
+    times = exam["times_s"] or []
+    return {"patient": exam["patient"], "exam": exam["exam"], **settings} | {
+        "plane": exam["plane"],
+        "slice_mm": round(max(exam["spacing_mm"]), 3),
+        "pixel_mm": round(min(exam["spacing_mm"]), 3),
+        "n_phases": exam["n_phases"],
+        "phase_s": round((times[-1] - times[1]) / (len(times) - 2)) if times[2:] else None,
+    }

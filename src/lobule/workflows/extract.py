@@ -32,5 +32,5 @@ def extract(
         open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
     )
     values = {name: x for recipe in table.recipes for name, x in recipe.measure(case).items()}
-    table.add(0, row_keys(case), values)
+    table.add(0, row_keys(case), values, simulated=case.exam.simulated)
     return table.annotated(case)

@@ -145,7 +145,8 @@ def _measure(
     written: set[str],
 ) -> Record:
     values = recipe.measure(case)
-    prepared, layers, absent, pictures = recipe.prepared(case), {}, {}, {}
+    prepared, layers, absent = recipe.prepared(case), {}, {}
+    pictures: dict[str, Any] = {}
     for file, source in plan.items():
         try:
             volume = prepared.get(source).padded(case.exam.dce.grid)

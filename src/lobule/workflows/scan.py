@@ -15,8 +15,7 @@ from lobule.cohort.found import Found
 from lobule.cohort.manifest import numbered, read_manifest, read_manifest_table
 from lobule.errors import InputError
 from lobule.io.exam import PathLike
-from lobule.io.tables import plain_name
-from lobule.schema import Progress
+from lobule.schema import Progress, plain_name
 from lobule.workflows.table import save_table
 
 _COLUMNS = (

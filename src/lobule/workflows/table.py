@@ -32,12 +32,16 @@ class FeatureTable:
 
     def __init__(self, recipes: Sequence[Recipe], n_rows: int) -> None:
         self.recipes = recipes
+        self.simulated = False
         self._columns = [feature.name for recipe in recipes for feature in recipe.describe()]
         self._values = np.full((n_rows, len(self._columns)), np.nan)
         self._keys: dict[int, tuple[str, ...]] = {}
         self._reasons: dict[int, dict[str, list[str]]] = {}
 
-    def add(self, position: int, keys: Sequence[str], values: Mapping[str, float]) -> None:
+    def add(
+        self, position: int, keys: Sequence[str], values: Mapping[str, float], *, simulated: bool
+    ) -> None:
+        self.simulated |= simulated
         self._keys[position] = tuple(keys)
         self._values[position] = [values[name] for name in self._columns]
         for name in self._columns:
@@ -45,14 +49,17 @@ class FeatureTable:
                 self._reasons.setdefault(position, {}).setdefault(value.reason, []).append(name)
 
     def frame(self) -> pd.DataFrame:
+        """Return the table. Its `attrs["run"]` say how it was made, as run.json does."""
         filled = sorted(self._keys)
         keys = pd.DataFrame([self._keys[i] for i in filled], columns=ROW_KEYS, dtype="str")
-        return pd.concat([keys, pd.DataFrame(self._values[filled], columns=self._columns)], axis=1)
+        frame = pd.concat([keys, pd.DataFrame(self._values[filled], columns=self._columns)], axis=1)
+        frame.attrs["run"] = self._run()
+        return frame
 
     def annotated(self, case: Case) -> pd.DataFrame:
         """Return the table of one case, with its notes as the frame's `attrs`."""
         frame = self.frame()
-        frame.attrs = {
+        frame.attrs |= {
             "missing": dict(self.missing()[["feature", "reason"]].to_numpy().tolist()),
             "flags": dict(case.flags),
             "assumptions": list(dict.fromkeys(case.assumptions)),
@@ -69,20 +76,22 @@ class FeatureTable:
         ]
         return pd.DataFrame(rows, columns=[*ROW_KEYS, "feature", "reason"])
 
-    def save(self, folder: Path, *, simulated: bool, **provenance: Any) -> None:
+    def save(self, folder: Path, **provenance: Any) -> None:
         """Write the table last, so that it never stands beside another run's settings."""
         (folder / "features.csv").unlink(missing_ok=True)
-        run = {
+        store.write_json(self._run() | provenance, folder / "run.json")
+        save_table(dictionary(self.recipes), folder / "dictionary.csv")
+        save_table(self.missing(), folder / "missing.csv")
+        save_table(self.frame(), folder / "features.csv")
+
+    def _run(self) -> dict[str, Any]:
+        return {
             "format_version": RUN_FORMAT,
-            "simulated": simulated,
+            "simulated": self.simulated,
             "versions": store.program(),
             "fingerprints": {recipe.name: recipe.fingerprint for recipe in self.recipes},
             "recipes": {recipe.name: recipe.to_table() for recipe in self.recipes},
         }
-        store.write_json(run | provenance, folder / "run.json")
-        save_table(dictionary(self.recipes), folder / "dictionary.csv")
-        save_table(self.missing(), folder / "missing.csv")
-        save_table(self.frame(), folder / "features.csv")
 
 
 def save_table(frame: pd.DataFrame, path: Path) -> None:

@@ -34,7 +34,7 @@ def read_dicom_exam(
     with quiet():
         choice = _only_choice(studies, series)
         signal = read_signal([frame for frames in choice.volumes for frame in frames])
-        t1 = choice.t1 and Volume(read_signal(choice.t1.volumes()[0]), choice.t1.grid())
+        t1 = Volume(read_signal(choice.t1.volumes()[0]), choice.t1.grid()) if choice.t1 else None
     volumes = signal.reshape(-1, *choice.grid.shape)
     start, given, notes = select_phases(volumes, times_s)
     timing = phase_times(choice.volumes[start:]) if given is None else Timing(given, ())
@@ -47,6 +47,7 @@ def read_dicom_exam(
         series=choice.lines,
         assumptions=(*notes, *timing.assumptions),
         flags=choice.flags | signal_doubts(volumes[start:]),
+        dicom_files=tuple(dict.fromkeys(frame.file for frame in choice.volumes[start + 1])),
         simulated=last.manufacturer == SIMULATOR,
     )
 

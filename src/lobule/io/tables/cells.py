@@ -68,7 +68,7 @@ def _read_workbook(path: Path) -> dict[str, Rows]:
 
     sheets = {}
     try:
-        with CalamineWorkbook.from_path(path) as workbook:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
             for name in workbook.sheet_names:
                 sheet = workbook.get_sheet_by_name(name)
                 check_cells(sheet.height * sheet.width, path)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from lobule.errors import InputError
 from lobule.io.tables.cells import Cell, Rows
-from lobule.io.tables.names import is_identifier, plain_name
+from lobule.io.tables.names import is_identifier
 from lobule.io.tables.values import as_text, is_missing, is_number
+from lobule.schema import plain_name
 
 log = logging.getLogger(__name__)
 

@@ -5,19 +5,11 @@ import re
 import pandas as pd
 
 from lobule.errors import InputError
+from lobule.schema import plain_name
 from lobule.settings import suggest
 
 _WHO = "patient|pat|pt|subject|subj|case|participant|record|study|exam|lesion|reader"
 _IDENTIFIER = re.compile(rf"id|pid|mrn|key|({_WHO})(no|nr|num|number|code|key)?|.*({_WHO})u?id")
-
-
-def plain_name(name: object) -> str:
-    """Return a name without case, spaces or separators.
-
-    >>> plain_name(" Patient-ID "), plain_name("HER2+")
-    ('patientid', 'her2+')
-    """
-    return re.sub(r"[\s_.#]+|-(?=\w)", "", str(name)).casefold()
 
 
 def is_identifier(name: object) -> bool:

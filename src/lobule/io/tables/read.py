@@ -10,8 +10,9 @@ from lobule.errors import InputError
 from lobule.io.limits import MAX_TABLE_BYTES
 from lobule.io.tables.cells import as_cell, check_cells, read_sheets
 from lobule.io.tables.layout import Layout, find_layout
-from lobule.io.tables.names import is_identifier, plain_name
+from lobule.io.tables.names import is_identifier
 from lobule.io.tables.values import number_columns, text_column
+from lobule.schema import plain_name
 from lobule.settings import suggest
 
 

@@ -1,0 +1,72 @@
+"""`lobule study`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lobule.cli import options
+from lobule.cli.extract import summarize
+from lobule.cli.progress import progress_bars
+
+if TYPE_CHECKING:
+    from lobule.workflows.study import StudyResult
+
+
+def study(
+    data: Path,
+    /,
+    *,
+    output: options.Output,
+    outcomes: Path,
+    target: str,
+    recipes: options.Recipes = None,
+    settings: options.Settings = None,
+    clinical: list[str] | None = None,
+    where: list[str] | None = None,
+    boxes: options.Boxes = None,
+    masks: options.Masks = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    random_state: options.RandomState = 0,
+) -> int:
+    """Scan, extract and evaluate in one. Run it again to resume.
+
+    Parameters
+    ----------
+    data
+        A folder of exams, or a manifest.
+    outcomes
+        The table that holds the target.
+    target
+        A column (pCR) or a comparison ("Oncotype score >= 31").
+    clinical
+        A clinical column; may be repeated. Compares clinical, imaging and both.
+    where
+        Keeps rows, as in "summary.volume_ml > 1"; may be repeated.
+    """
+    from lobule.workflows.study import study
+
+    with progress_bars() as progress:
+        result = study(
+            data,
+            output,
+            recipes,
+            outcomes=outcomes,
+            target=target,
+            settings=settings or (),
+            clinical=clinical or (),
+            where=where or (),
+            boxes=boxes,
+            masks=masks,
+            jobs=jobs,
+            scheduler=scheduler,
+            random_state=random_state,
+            progress=progress,
+        )
+    return conclude(result, output)
+
+
+def conclude(result: "StudyResult", folder: Path) -> int:
+    print(result.evaluation)
+    status = summarize(result.cohort, folder)
+    print(f"Report: {folder / 'report.html'}")
+    return status

@@ -1,0 +1,81 @@
+"""A whole study on simulated exams, with nothing to download."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lobule import store
+from lobule.cohort.workers import Lost, affordable_jobs, run_locally
+from lobule.errors import InputError
+from lobule.io.exam import PathLike
+from lobule.phantom import simulate, write_dicom
+from lobule.schema import Progress
+from lobule.workflows.study import StudyResult, study
+from lobule.workflows.table import save_table
+
+TARGET = "high_risk"
+_NOTICE = """SIMULATED DATA. lobule made these exams and outcomes; no patient was scanned.
+
+Tumors of the high_risk patients were made more aggressive on average: larger, more varied, and
+with faster wash-out. The model finds that planted effect. It says nothing about breast cancer.
+
+exams/          DICOM, one folder per patient
+outcomes.csv    the planted outcome
+boxes.csv       a box round each tumor, as a reader would draw it
+study/          the manifest, features, reports and model
+"""
+
+
+def demo(
+    output: PathLike = "lobule-demo",
+    *,
+    patients: int = 24,
+    jobs: int | None = None,
+    random_state: int = 0,
+    progress: Progress | None = None,
+) -> StudyResult:
+    """Simulate a small cohort as DICOM, then scan, measure and evaluate it, in `output`."""
+    if not 20 <= patients <= 10_000:
+        raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
+    folder, random = Path(output).resolve(), np.random.default_rng(random_state)
+    high_risk = random.permutation(patients) % 2
+    aggressiveness = np.clip(random.normal(0.25 + 0.5 * high_risk, 0.15), 0, 1)
+    names = [f"SIMULATED-{i + 1:03}" for i in range(patients)]
+    seeds = random.integers(2**31, size=patients).tolist()
+    exams = [folder / "exams" / name for name in names]
+    tasks = list(zip(exams, seeds, aggressiveness.tolist(), strict=True))
+    with store.claim(folder, ("README.txt", "exams", "outcomes.csv", "boxes.csv", "study")):
+        store.write_text(_NOTICE, folder / "README.txt")
+        (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
+        boxes, jobs = {}, jobs or affordable_jobs(1e9)
+        with closing(run_locally(_make_exam, tasks, jobs=jobs, timeout_s=600)) as made:
+            for position, box in made:
+                if isinstance(box, Lost):
+                    raise InputError(f"An exam could not be simulated. {box}")
+                boxes[position] = box
+                if progress:
+                    progress("Simulating exams", len(boxes), patients)
+        table = pd.DataFrame({"patient": names, TARGET: high_risk, "box": pd.Series(boxes)})
+        save_table(table[["patient", TARGET]], folder / "outcomes.csv")
+        save_table(table[["patient", "box"]], folder / "boxes.csv")
+        return study(
+            exams,
+            folder / "study",
+            outcomes=folder / "outcomes.csv",
+            target=TARGET,
+            boxes=folder / "boxes.csv",
+            jobs=jobs,
+            random_state=random_state,
+            progress=progress,
+        )
+
+
+def _make_exam(task: tuple[Path, int, float]) -> str:
+    folder, seed, aggressiveness = task
+    phantom = simulate(random_state=seed, aggressiveness=aggressiveness, patient_id=folder.name)
+    shutil.rmtree(folder, ignore_errors=True)
+    write_dicom(phantom.exam, folder, one_series=seed % 2 == 0)
+    return str(phantom.box)

@@ -1,0 +1,91 @@
+"""A whole study: scan, extract and evaluate."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lobule.cohort.cluster import connect
+from lobule.cohort.manifest import read_manifest
+from lobule.errors import InputError
+from lobule.io.exam import PathLike
+from lobule.io.images import is_image_file
+from lobule.schema import ROW_KEYS, Progress
+from lobule.workflows.cohort import Cohort, run_cohort
+from lobule.workflows.evaluate import Evaluation, check_outcomes, evaluate
+from lobule.workflows.scan import scan
+from lobule.workflows.table import measuring_recipes
+
+
+@dataclass(frozen=True, eq=False)
+class StudyResult:
+    cohort: Cohort
+    evaluation: Evaluation
+
+
+def study(
+    data: PathLike | Sequence[PathLike],
+    output: PathLike,
+    recipes: Any = None,
+    *,
+    outcomes: PathLike | pd.DataFrame,
+    target: str,
+    settings: Sequence[str] = (),
+    clinical: Sequence[str] = (),
+    where: Sequence[str] = (),
+    boxes: PathLike | None = None,
+    masks: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    random_state: int = 0,
+    progress: Progress | None = None,
+) -> StudyResult:
+    """Go from folders of exams, or a manifest, to a validated model, all in the folder `output`.
+
+    The outcomes and the target are checked before any exam is measured. One recipe is validated by
+    its own protocol, and several by the default. `settings` that start with "study." change that
+    protocol. The other arguments are those of `scan`, `run_cohort` and `evaluate`.
+    """
+    protocol_settings = [each for each in settings if each.startswith("study.")]
+    loaded = measuring_recipes(
+        recipes, [each for each in settings if each not in protocol_settings]
+    )
+    folder = Path(output)
+    if isinstance(data, str | os.PathLike) and Path(data).is_file() and not is_image_file(data):
+        if boxes or masks:
+            raise InputError(
+                "A manifest holds its own boxes and masks. Add them with `lobule scan`."
+            )
+        manifest = Path(data)
+    else:
+        manifest = folder / "manifest.csv"
+        scan(data, manifest, boxes=boxes, masks=masks, progress=progress)
+    question: dict[str, Any] = {
+        "outcomes": outcomes,
+        "recipe": loaded[0] if len(loaded) == 1 else None,
+        "settings": [each.removeprefix("study.") for each in protocol_settings],
+        "clinical": clinical,
+        "where": where,
+    }
+    keys = pd.DataFrame([row.keys for row in read_manifest(manifest)], columns=ROW_KEYS)
+    columns = [feature.name for recipe in loaded for feature in recipe.describe()]
+    check_outcomes(keys, target, columns=columns, **question)
+    cohort = run_cohort(manifest, folder, loaded, jobs=jobs, scheduler=scheduler, progress=progress)
+    if cohort.features.empty:
+        raise InputError(f"Every exam failed. See {folder / 'failures.csv'} for the causes.")
+    with connect(scheduler) if scheduler else nullcontext() as client:
+        evaluation = evaluate(
+            folder / "features.csv",
+            target,
+            output=folder,
+            random_state=random_state,
+            executor=client and client.get_executor(pure=False),
+            jobs=jobs or 1,
+            progress=progress,
+            **question,
+        )
+    return StudyResult(cohort, evaluation)
