@@ -103,7 +103,9 @@ def _anonymous(file: str) -> pydicom.Dataset:
     dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
     patient_id = dataset.get("PatientID", "")
     del dataset[0x00100000:0x00110000]
-    dataset.update(dict.fromkeys((*_BLANKED, "PatientSex"), "") | {"PatientID": patient_id})
+    dataset.PatientID = patient_id
+    for keyword in (*_BLANKED, "PatientSex"):
+        setattr(dataset, keyword, "")
     for keyword in ("StudyID", "StudyDate", "StudyTime", "PositionReferenceIndicator"):
         dataset.setdefault(keyword, "")
     dataset.setdefault("FrameOfReferenceUID", dataset.StudyInstanceUID)

@@ -68,9 +68,9 @@ def _read_workbook(path: Path) -> dict[str, Rows]:
 
     sheets = {}
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 check_cells(sheet.height * sheet.width, path)
                 sheets[name] = [[as_cell(value) for value in row] for row in sheet.to_python()]
     except CalamineError:
