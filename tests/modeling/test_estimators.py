@@ -153,11 +153,9 @@ def test_vif_filter_matches_repeated_inversion():
     assert m.VifFilter().fit(X, table()[1]).columns_.tolist() == kept
 
 
-def test_vif_filter_copes_with_more_columns_than_rows():
+def test_vif_filter_drops_only_near_copies_from_a_wide_table():
     X, y = table(30, 80)
-    kept = m.VifFilter().fit_transform(X, y)
-    assert 10 < kept.shape[1] < 30
-    assert np.diag(np.linalg.inv(np.corrcoef(kept.T))).max() <= 10.01
+    assert m.VifFilter().fit(np.hstack([X, 2 * X[:, :9]]), y).columns_.tolist() == list(range(80))
 
 
 def test_pairwise_vif_splits_at_its_correlation():

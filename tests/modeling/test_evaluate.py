@@ -1,6 +1,9 @@
 """`evaluate` as users call it: tables in, results out."""
 
 import json
+import pickle
+from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import lobule
 from lobule import InputError
+from lobule.workflows.evaluate import check_outcomes
 
 
 def cohort(n=60, p=8, shift=1.5, seed=0):
@@ -293,3 +297,30 @@ def test_ispy2_imaging_adds_to_the_receptors(reference):
     evaluation = quick(features, outcomes, clinical=["HR", "HER2"], repeats=3)
     assert evaluation.auc >= 0.82
     assert evaluation.results["clinical"]["clinical"]["auc"] == pytest.approx(0.68, abs=0.02)
+
+
+def test_rejections_in_a_review_beside_the_features_are_honored(tmp_path):
+    features, outcomes = cohort()
+    pd.concat([features.assign(lesion=k) for k in (1, 2)]).to_csv(tmp_path / "f.csv", index=False)
+    review = "patient,exam,lesion,decision\n7,,2,reject\n8,,,Rejected\n9,,1,accept\nx,,1,reject\n"
+    (tmp_path / "review.csv").write_text(review)
+    results = quick(tmp_path / "f.csv", outcomes).results
+    assert results["flow"][1] == {"step": "not rejected in review", "patients": 59, "rows": 117}
+    assert "1 of the review's rejections match no row." in results["notes"]
+
+
+def test_outcomes_can_be_checked_before_any_feature_exists():
+    keys, options = F[["patient"]], {"outcomes": O, "columns": ["r.f0"]}
+    check_outcomes(keys, "pCR", where=["r.f0 > 99"], **options)
+    with pytest.raises(InputError, match="Too few events"):
+        check_outcomes(keys[:12], "pCR", **options)
+
+
+def test_folds_give_the_same_results_on_an_executor_that_pickles_them():
+    class Pickling(Executor):
+        def map(self, task, items):
+            return (pickle.loads(pickle.dumps(partial(task, item)))() for item in items)
+
+    options = {"recipe": "textural", "audit": True, "permutations": 2}
+    options["settings"] = ["learning_draws=2", "shuffles=2", "size=2"]
+    assert quick(F, O, executor=Pickling(), **options).results == quick(F, O, **options).results

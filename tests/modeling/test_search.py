@@ -81,6 +81,8 @@ def plain_floating(merit, width, size):
 @pytest.mark.parametrize("seed", range(3))
 def test_floating_search_chooses_as_with_scikit_learns_lda(seed):
     rows = rows_of(50, 9, seed)
+    alone = [round(abs(roc_auc_score(rows.y, column) - 0.5), 12) for column in rows.X.T]
+    rows = rows.select(np.argsort(np.negative(alone), kind="stable"))  # the order that breaks ties
     folds, y = deal(rows, 3, rows.rng()), rows.y
 
     def merit(subset):

@@ -26,6 +26,7 @@ def evaluate(
     scanner: str | None = None,
     combat: bool = False,
     test: str | None = None,
+    review: Path | None = None,
     folds: int | None = None,
     repeats: int | None = None,
     permutations: int | None = None,
@@ -66,6 +67,9 @@ def evaluate(
         Harmonize scanners by ComBat, inside the folds.
     test
         An external test set: a feature table, or a condition such as "site == B".
+    review
+        Decisions from the review page; rejected lesions are left out. The default is review.csv
+        beside the features.
     folds
         Use stratified k-fold validation with this many folds.
     repeats
@@ -96,6 +100,7 @@ def evaluate(
             scanner=scanner,
             combat=combat,
             test=test,
+            review=review,
             folds=folds,
             repeats=repeats,
             permutations=permutations,

@@ -60,12 +60,27 @@ class Question:
 
 @dataclass(eq=False)
 class Account:
-    """The patients left after each step, and what the user should know about the tables."""
+    """The patients left after each step, and what the user should know about the tables.
+
+    `notes` go into the report, so they name no patient; the other lists do.
+    """
 
     flow: list[dict[str, int | str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     without_outcome: list[str] = field(default_factory=list)
     without_features: list[str] = field(default_factory=list)
+    identical: list[str] = field(default_factory=list)
+
+    def warnings(self) -> list[str]:
+        lists = {
+            "Not in the outcome table": self.without_outcome,
+            "Not in the feature table": self.without_features,
+            "Identical rows": self.identical,
+        }
+        return [
+            *self.notes,
+            *(f"{k} ({len(ids)}): {listed(ids)}." for k, ids in lists.items() if ids),
+        ]
 
     def keep(self, keys: pd.DataFrame, kept: pd.Series, step: str) -> pd.DataFrame:
         keys = keys[kept[keys.index]]
@@ -92,11 +107,18 @@ class Dataset:
     account: Account
 
 
-def assemble(features: pd.DataFrame, outcomes: pd.DataFrame | None, question: Question) -> Dataset:
+def assemble(
+    features: pd.DataFrame,
+    outcomes: pd.DataFrame | None,
+    question: Question,
+    review: pd.DataFrame | None = None,
+) -> Dataset:
     """Join, filter and label the tables, and refuse what would give a wrong answer."""
     _check_size(features)
     account = Account()
-    table, keys, candidates = _join(features.reset_index(drop=True), outcomes, question, account)
+    table, keys, candidates = _join(
+        features.reset_index(drop=True), outcomes, review, question, account
+    )
     target = parse_target(question.target, table.columns)
     source = target if isinstance(target, str) else target.column
     keys = account.keep(keys, table[source].map(spelled) != "", f"{source} is known")
@@ -143,7 +165,11 @@ def _check_size(features: pd.DataFrame) -> None:
 
 
 def _join(
-    features: pd.DataFrame, outcomes: pd.DataFrame | None, question: Question, account: Account
+    features: pd.DataFrame,
+    outcomes: pd.DataFrame | None,
+    review: pd.DataFrame | None,
+    question: Question,
+    account: Account,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Return both tables side by side, the keys of the matched rows, and possible features."""
     for name in question.ids:
@@ -172,11 +198,13 @@ def _join(
     if (keys.patient == "").any():
         account.notes.append(f"{(keys.patient == '').sum()} rows with no patient ID are left out.")
     keys = account.keep(keys, keys.patient != "", "in the feature table")
+    if review is not None:
+        marked, unmatched = identify.rejected(keys, review)
+        keys = account.keep(keys, ~marked, "not rejected in review")
+        if unmatched:
+            account.notes.append(f"{unmatched} of the review's rejections match no row.")
     if outcomes is not None:
         keys = account.keep(keys, found.positions >= 0, "also in the outcome table")
-    for ids, lack in ((account.without_outcome, "outcome"), (account.without_features, "feature")):
-        if ids:
-            account.notes.append(f"Not in the {lack} table ({len(ids)}): {listed(ids)}.")
     return table, keys, [column for column in features.columns if column != patient]
 
 
@@ -275,7 +303,8 @@ def _groups(keys: pd.DataFrame, X: Floats, external: Labels, account: Account) -
     if (external[rows] != external[twin]).any():
         raise InputError(f"The test set repeats training rows: {listed(pairs)}. Remove the copies.")
     if pairs:
-        account.notes.append(f"Identical rows, so counted as one patient: {listed(pairs)}.")
+        account.identical = pairs
+        account.notes.append("IDs whose rows are identical were counted as one patient.")
     links = coo_array((np.ones(rows.size), (patient[rows], patient[twin])), (names.size,) * 2)
     return connected_components(links, directed=False)[1][patient]
 

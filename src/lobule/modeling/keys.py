@@ -126,6 +126,27 @@ def match(features: pd.DataFrame, outcomes: pd.DataFrame, named: Sequence[str] =
     return Match(keys, positions, ["/".join(row) for row in unmatched], list(unused), (left, right))
 
 
+def rejected(keys: pd.DataFrame, review: pd.DataFrame) -> tuple[pd.Series, int]:
+    """Mark the rows that a review rejects, and count its rejections that match no row.
+
+    A key that the review leaves empty matches any value.
+    """
+    patient, column = next(iter(patient_columns(review)), None), find("decision", review.columns)
+    if patient is None or column is None:
+        raise InputError("A review needs the columns patient and decision. Export it again.")
+    decisions = review[column].map(spelled).astype(object).str.casefold().str.removesuffix("ed")
+    if unknown := sorted(set(decisions) - {"accept", "reject", ""}):
+        raise InputError(f"The review has the decision {unknown[0]!r}. Write accept or reject.")
+    ours, theirs = _comparable(keys, row_keys(review, patient)[decisions == "reject"])
+    marked, unmatched = pd.Series(False, keys.index), 0
+    by_patient = ours.groupby("patient").groups
+    for _, entry in theirs[theirs.columns.intersection(ours.columns)].iterrows():
+        given, own = entry[entry != ""], ours.loc[by_patient.get(entry.patient, [])]
+        hits = own.index[(own[given.index] == given).all(axis=1)]
+        marked[hits], unmatched = True, unmatched + hits.empty
+    return marked, unmatched
+
+
 def _comparable(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Loosen both tables' keys, except those that would then collide within a table."""
     ours, theirs = ours.copy(), theirs.copy()

@@ -1,6 +1,7 @@
 """How the error falls with more patients: the inverse power law (Wan et al. 2016)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,16 @@ def _error(law: Floats, sizes: Floats) -> Floats:
     return law[0] * sizes ** -law[1] + law[2]
 
 
+def _draw(pipeline: Pipeline, rows: Rows, shares: Floats, rng: np.random.Generator) -> list[float]:
+    held = hold_out(rows, 0.25, rng)
+    pool, test, errors = rows.take(~held), rows.take(held), []
+    for share in shares:
+        predictor = pipeline.learn(pool.take(hold_out(pool, share, rng)) if share < 1 else pool)
+        wrong = (expit(predictor(test.X, test.scanners)) >= predictor.threshold) != test.y
+        errors.append((wrong[test.y].mean() + wrong[~test.y].mean()) / 2)
+    return errors
+
+
 def learning_curve(
     pipeline: Pipeline, rows: Rows, draws: int, each: Callable[..., Any] = map
 ) -> dict[str, Any] | None:
@@ -46,18 +57,10 @@ def learning_curve(
     sizes = np.linspace(SMALLEST, 0.75 * patients, SIZES)
     if sizes[-1] < SMALLEST + SIZES:
         return None
-
-    def draw(rng: np.random.Generator) -> list[float]:
-        held = hold_out(rows, 0.25, rng)
-        pool, test, errors = rows.take(~held), rows.take(held), []
-        for share in sizes / sizes[-1]:
-            predictor = pipeline.learn(pool.take(hold_out(pool, share, rng)) if share < 1 else pool)
-            wrong = (expit(predictor(test.X, test.scanners)) >= predictor.threshold) != test.y
-            errors.append((wrong[test.y].mean() + wrong[~test.y].mean()) / 2)
-        return errors
-
     rng = rows.rng()
-    errors = np.array(list(each(draw, rng.spawn(draws))))
+    errors = np.array(
+        list(each(partial(_draw, pipeline, rows, sizes / sizes[-1]), rng.spawn(draws)))
+    )
     law, further = fit_power_law(sizes, errors.mean(axis=0)), patients * np.array([1.0, 2, 4])
     resampled = [rng.choice(errors, draws).mean(axis=0) for _ in range(BOOTSTRAPS)]
     projections = [_error(fit_power_law(sizes, means), further) for means in resampled]

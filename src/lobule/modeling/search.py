@@ -17,8 +17,9 @@ from lobule.modeling.networks import Network
 from lobule.modeling.prepare import standardize
 from lobule.modeling.rows import Floats, Indices, Rows
 from lobule.modeling.schemes import inner_folds
-from lobule.modeling.selection import Folds
+from lobule.modeling.selection import Folds, best_first
 from lobule.modeling.smote import oversample
+from lobule.modeling.statistics import column_aucs
 
 Subset = tuple[int, ...]
 Size = Annotated[int, Ge(1), Le(100)]
@@ -163,7 +164,10 @@ def lda_merit(rows: Rows, folds: int, rng: np.random.Generator, ridge: float = 1
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FloatingSearch(Selector):
-    """Sequential floating forward selection of `size` columns, by LDA's inner AUC."""
+    """Sequential floating forward selection of `size` columns, by LDA's inner AUC.
+
+    That AUC often ties on a few patients; the column that is better on its own then wins.
+    """
 
     size: Size = 6
     inner_folds: Folds = 5
@@ -171,8 +175,10 @@ class FloatingSearch(Selector):
     random_state: int | None = 0
 
     def learn(self, rows: Rows) -> Indices:
-        merit = lda_merit(rows, self.inner_folds, rows.rng(self.random_state), self.ridge)
-        return np.sort(floating_search(merit, rows.X.shape[1], self.size))
+        order = best_first(np.abs(column_aucs(rows.y, rows.X) - 0.5))
+        rng = rows.rng(self.random_state)
+        merit = lda_merit(rows.select(order), self.inner_folds, rng, self.ridge)
+        return np.sort(order[list(floating_search(merit, order.size, self.size))])
 
 
 def best_first_search(merit: Merit, width: int, max_size: int, stale: int) -> Subset:

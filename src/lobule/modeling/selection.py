@@ -77,7 +77,8 @@ class VifFilter(Selector):
     """Drop the column of largest variance inflation factor until none exceeds `max_vif`.
 
     The factors are the diagonal of the inverse correlation matrix. `pairwise` uses 1 / (1 - r^2)
-    of each pair instead, as Baysal's deposit does, and keeps the earlier column.
+    of each pair instead, as Baysal's deposit does, and keeps the earlier column. So does any table
+    while it has over three columns to four rows, since its factors only show the lack of rows.
     """
 
     max_vif: Annotated[float, Gt(1)] = 10.0
@@ -85,13 +86,16 @@ class VifFilter(Selector):
 
     def learn(self, rows: Rows) -> Indices:
         columns = _passing(np.ptp(rows.X, axis=0) > 0)
-        if self.pairwise:
-            return uncorrelated(rows.X, columns, np.sqrt(1 - 1 / self.max_vif), columns.size)
         if columns.size > MAX_VIF_COLUMNS:
             raise InputError(
                 f"The VIF filter takes up to {MAX_VIF_COLUMNS} columns, not {columns.size}. "
-                "Choose some with --include, or use --set pairwise=true."
+                "Choose some with --include."
             )
+        crowded = 0.75 * len(rows.X)
+        if self.pairwise or columns.size > crowded:
+            columns = uncorrelated(rows.X, columns, np.sqrt(1 - 1 / self.max_vif), columns.size)
+        if self.pairwise or columns.size > crowded:
+            return columns
         Z = standardize(rows.X[:, columns])[0]
         inverse = np.linalg.inv(Z.T @ Z / len(Z) + 1e-7 * np.eye(columns.size))
         factors, removed = np.diag(inverse).copy(), np.empty_like(inverse)

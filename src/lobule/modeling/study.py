@@ -1,8 +1,9 @@
 """One target under one protocol: validation, comparisons, checks and the final model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,10 @@ TOP = 20
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs a stage's tasks on `jobs` threads, and reports its progress."""
+    """Runs a stage's tasks, here or on an `executor`, and reports its progress."""
 
     progress: Progress | None = None
-    jobs: int = 1
+    executor: Executor | None = None
     prefix: str = ""
 
     def stage(self, name: str) -> Callable[..., Iterator[Any]]:
@@ -44,11 +45,10 @@ class Runner:
 
         def each(task: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
             report(self.prefix + name, 0, len(items))
-            with ThreadPoolExecutor(self.jobs) as pool:
-                results = pool.map(task, items) if self.jobs > 1 else map(task, items)
-                for done, result in enumerate(results, 1):
-                    report(self.prefix + name, done, len(items))
-                    yield result
+            results = self.executor.map(task, items) if self.executor else map(task, items)
+            for done, result in enumerate(results, 1):
+                report(self.prefix + name, done, len(items))
+                yield result
 
         return each
 
@@ -215,15 +215,17 @@ def _correlations(rows: Rows) -> dict[str, Any]:
     return {"features": rows.names.tolist(), "r": (Z.T @ Z / len(Z)).tolist()}
 
 
+def _shuffled_auc(protocol: Protocol, rows: Rows, rng: np.random.Generator) -> float:
+    return validate(protocol, rows.shuffled(rng), protocol.validation).auc
+
+
 def _permutation(protocol: Protocol, observed: Validation, runner: Runner) -> dict[str, Any]:
     """Repeat the whole validation with patients' labels shuffled."""
     rows = observed.rows
-
-    def run(rng: np.random.Generator) -> float:
-        return validate(protocol, rows.shuffled(rng), protocol.validation).auc
-
     seeds = rows.rng().spawn(protocol.permutations)
-    null = np.array(list(runner.stage("Shuffling labels")(run, seeds)))
+    null = np.array(
+        list(runner.stage("Shuffling labels")(partial(_shuffled_auc, protocol, rows), seeds))
+    )
     p = (1 + np.count_nonzero(null >= observed.auc - 1e-12)) / (1 + null.size)
     return {"p": p, "mean_auc": float(null.mean()), "aucs": null.tolist()}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -119,6 +119,10 @@ class Validation:
         }
 
 
+def _fold(pipeline: Pipeline, rows: Rows, held: Labels) -> Fold:
+    return Fold.of(pipeline.learn(rows.take(~held)), rows, held)
+
+
 def validate(
     pipeline: Pipeline,
     rows: Rows,
@@ -131,9 +135,5 @@ def validate(
 
     `splits` fixes the held-out rows in place of the scheme's own; `each` works like `map`.
     """
-
-    def run(held: Labels) -> Fold:
-        return Fold.of(pipeline.learn(rows.take(~held)), rows, held)
-
     splits = scheme.splits(rows) if splits is None else splits
-    return Validation(rows, list(each(run, splits)), scheme.pooled)
+    return Validation(rows, list(each(partial(_fold, pipeline, rows), splits)), scheme.pooled)

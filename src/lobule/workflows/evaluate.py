@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from lobule.errors import InputError
 from lobule.io.tables import write_table
-from lobule.modeling.conditions import is_comparison
+from lobule.modeling.conditions import find, is_comparison, named_columns
 from lobule.modeling.dataset import Dataset, Question, assemble
 from lobule.modeling.frozen import SIMULATED, Model, Outcome
 from lobule.modeling.keys import listed
@@ -85,18 +86,21 @@ def evaluate(
     scanner: str | None = None,
     combat: bool = False,
     test: "TableLike | None" = None,
+    review: "TableLike | None" = None,
     folds: int | None = None,
     repeats: int | None = None,
     permutations: int | None = None,
     audit: bool = False,
     random_state: int = 0,
     jobs: int = 1,
+    executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Evaluation:
     """Validate a model of `target`, then train it on every patient. See docs/models.md.
 
     Tables are paths or DataFrames. The options are those of `lobule evaluate`; `settings` is its
-    `--set` and `ids` its `--id`. Files are written only if `output` is given.
+    `--set` and `ids` its `--id`. Files are written only if `output` is given. Folds run on
+    `executor`, or else on `jobs` threads.
     """
     protocol = _protocol(recipe, _texts(settings), folds, repeats, permutations)
     groups = tuple(Variant(name=text, columns=tuple(text.split(","))) for text in _texts(compare))
@@ -114,23 +118,58 @@ def evaluate(
     }
     texts: dict[str, Any] = {key: _texts(value) for key, value in lists.items()}
     table, dataset = _dataset(
-        features, outcomes, test, Question(target=target, scanner=scanner, **texts)
+        features, outcomes, test, review, Question(target=target, scanner=scanner, **texts)
     )
     targets = _large_enough(dataset, protocol)
     _check_groups(groups, protocol, dataset)
-    for note in dataset.account.notes:
+    for note in dataset.account.warnings():
         logger.warning(note)
     studies = {}
-    # The matrices are too small to gain from more than one thread each.
-    with nullcontext() if output is None else claim(Path(output), FILES), threadpool_limits(1):
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))  # the matrices are too small to gain from more
+        if output is not None:
+            stack.enter_context(claim(Path(output), FILES))
+        if executor is None and jobs > 1:
+            executor = stack.enter_context(ThreadPoolExecutor(jobs))
         for name in targets:
-            runner = Runner(progress, max(jobs, 1), f"{name}: " if len(targets) > 1 else "")
+            runner = Runner(progress, executor, f"{name}: " if len(targets) > 1 else "")
             rows = replace(dataset.targets[name], seed=random_state)
             studies[name] = run_study(protocol, rows, dataset.external, runner, audit=audit)
         evaluation = _collected(studies, dataset, table, protocol, random_state)
         if output is not None:
             _save(evaluation, Path(output))
     return evaluation
+
+
+def check_outcomes(
+    keys: pd.DataFrame,
+    target: str,
+    *,
+    outcomes: TableLike,
+    columns: Sequence[str] = (),
+    recipe: Protocol | Recipe | str | PathLike[str] | None = None,
+    where: Sequence[str] = (),
+    clinical: Sequence[str] = (),
+    ids: Sequence[str] = (),
+    scanner: str | None = None,
+) -> None:
+    """Refuse now what `evaluate` would refuse about the outcomes, before any feature exists.
+
+    `keys` are the future table's key columns. What depends on its other `columns` is not checked.
+    """
+
+    def answerable(text: str) -> bool:
+        return not any(find(name, columns) for name in named_columns(text))
+
+    if not answerable(target):
+        return
+    where, clinical = (tuple(filter(answerable, _texts(each))) for each in (where, clinical))
+    question = Question(
+        target=target, where=where, clinical=clinical, ids=_texts(ids), scanner=scanner
+    )
+    stand_in = keys.assign(**{"stand-in": np.random.default_rng(0).normal(size=len(keys))})
+    dataset = assemble(stand_in, as_frame(outcomes, question.named_columns()), question)
+    _large_enough(dataset, _protocol(recipe, (), None, None, None))
 
 
 def _texts(value: Sequence[str]) -> tuple[str, ...]:
@@ -180,7 +219,11 @@ def _study(recipe: Recipe | str | PathLike[str] | None) -> str | dict[str, Any]:
 
 
 def _dataset(
-    features: TableLike, outcomes: "TableLike | None", test: "TableLike | None", question: Question
+    features: TableLike,
+    outcomes: "TableLike | None",
+    test: "TableLike | None",
+    review: "TableLike | None",
+    question: Question,
 ) -> tuple[FeatureTable, Dataset]:
     wanted = question.named_columns()
     condition = isinstance(test, str) and not Path(test).exists() and is_comparison(test)
@@ -194,11 +237,15 @@ def _dataset(
     if test is not None and not condition:
         table = _with_test_set(table, read_features(test, wanted if outcomes is None else ()))
         question = replace(question, test=f"{_TEST_SET} == 1")
-    return table, assemble(table.frame, known, replace(question, recipes=tuple(table.recipes)))
+    if review is None and table.folder and (table.folder / "review.csv").exists():
+        review = table.folder / "review.csv"
+    decisions = None if review is None else as_frame(review, ["decision"])
+    question = replace(question, recipes=tuple(table.recipes))
+    return table, assemble(table.frame, known, question, decisions)
 
 
 def _with_test_set(training: FeatureTable, test: FeatureTable) -> FeatureTable:
-    test.require_settings(training.fingerprints, "the training table")
+    test.require_settings(training.recipes, "the training table")
     if lacking := training.frame.columns.difference(test.frame.columns).tolist():
         raise InputError(
             f"The test table lacks columns of the training table: {listed(lacking, 5)}. "

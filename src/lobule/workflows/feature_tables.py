@@ -10,6 +10,7 @@ import pandas as pd
 
 from lobule.errors import InputError
 from lobule.io.tables import read_table
+from lobule.recipes import Recipe
 from lobule.store import read_json
 
 TableLike: TypeAlias = "pd.DataFrame | str | PathLike[str]"
@@ -23,11 +24,13 @@ class FeatureTable:
     recipes: dict[str, Any] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     simulated: bool = False
+    folder: Path | None = None
 
-    def require_settings(self, fingerprints: dict[str, str], whose: str) -> None:
+    def require_settings(self, recipes: dict[str, Any], whose: str) -> None:
         """Refuse features that a recipe of the same name made with other settings."""
-        for name, fingerprint in fingerprints.items():
-            if self.fingerprints.get(name, fingerprint) != fingerprint:
+        for name in recipes.keys() & self.recipes.keys():
+            ours, theirs = (Recipe.from_table(each[name]) for each in (self.recipes, recipes))
+            if ours.fingerprint != theirs.fingerprint:
                 raise InputError(
                     f"These {name} features were made with other settings than {whose}, so their "
                     "values are not comparable. Extract them again with the same settings."
@@ -48,7 +51,7 @@ def as_frame(table: TableLike, wanted: Sequence[str] = ()) -> pd.DataFrame:
 def read_features(table: TableLike, wanted: Sequence[str] = ()) -> FeatureTable:
     """Read a table, or a result folder's `features.csv`, with the `run.json` beside it."""
     if isinstance(table, pd.DataFrame):
-        frame, run = as_frame(table), table.attrs.get("run", {})
+        frame, run, path = as_frame(table), table.attrs.get("run", {}), None
     else:
         path = Path(table, "features.csv") if Path(table).is_dir() else Path(table)
         frame, record = as_frame(path, wanted), path.with_name("run.json")
@@ -61,4 +64,5 @@ def read_features(table: TableLike, wanted: Sequence[str] = ()) -> FeatureTable:
         {name: run["recipes"][name] for name in names},
         {name: run["fingerprints"][name] for name in names},
         bool(names and run.get("simulated")),
+        path.parent if path else None,
     )
