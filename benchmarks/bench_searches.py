@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from harness import compare, finish
-from mlxtend.feature_selection import SequentialFeatureSelector
+from mlxtend.feature_selection import SequentialFeatureSelector, utilities
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +16,7 @@ from lobule.modeling import FloatingSearch, GeneticSearch, Rows, WrapperSearch
 from lobule.modeling.schemes import inner_folds
 
 PLANTED = {0, 1}
+utilities.sklearn_version = "1.9"  # mlxtend compares versions as text, and takes 1.10 for old
 
 
 def table(n, p, events, shift):
@@ -28,7 +29,9 @@ def table(n, p, events, shift):
 
 def stepwise(rows, estimator, size, scoring, floating):
     folds = [tuple(map(np.flatnonzero, fold)) for fold in inner_folds(rows, 5, rows.rng())]
-    search = SequentialFeatureSelector(estimator, size, floating=floating, scoring=scoring, cv=folds)
+    search = SequentialFeatureSelector(
+        estimator, size, floating=floating, scoring=scoring, cv=folds
+    )
     return search.fit(rows.X, rows.y).k_feature_idx_
 
 
@@ -37,7 +40,7 @@ def same(ours, theirs):
 
 
 def both_find_the_signal(ours, theirs):
-    assert PLANTED <= set(ours) & set(theirs), f"{ours} and {theirs}"
+    assert set(ours) & set(theirs) >= PLANTED, f"{ours} and {theirs}"
 
 
 def genetic():
@@ -79,7 +82,14 @@ def wrapper():
     """The peer has another network and a plain forward search, which tries fewer subsets."""
     rows = table(68, 39, 25, 1.5)
     network = MLPClassifier(
-        (3,), "logistic", solver="sgd", batch_size=54, learning_rate_init=0.3, momentum=0.2, max_iter=500, random_state=0
+        (3,),
+        "logistic",
+        solver="sgd",
+        batch_size=54,
+        learning_rate_init=0.3,
+        momentum=0.2,
+        max_iter=500,
+        random_state=0,
     )
     compare(
         "Wrapper + network, one fold of 68 x 39",
