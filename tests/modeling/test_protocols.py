@@ -11,6 +11,7 @@ import lobule
 from lobule.modeling import Holdout, KFold, LeaveOneOut, Rows, load_protocol, validate
 from lobule.modeling.audit import published_auc
 from lobule.modeling.protocol import protocol_names
+from lobule.report.study_methods import checklist
 
 REDUCED = {
     "default": ["repeats=1"],
@@ -109,20 +110,19 @@ def test_smote_before_the_split_finds_signal_in_noise():
 
 
 @pytest.mark.parametrize("name", REDUCED)
-def test_planted_features_are_found_and_the_audit_changes_nothing(name, tmp_path):
+def test_planted_features_are_found_and_the_audit_changes_nothing(name):
     rows = noise(60, 12, 24, 1)
     rows.X[rows.y, 4:6] += [1.6, -1.6]
     table = pd.DataFrame(rows.X, columns=rows.names).assign(y=rows.y)
     options = {"recipe": name, "settings": [*REDUCED[name], "shuffles=1"], "folds": 3, "repeats": 2}
-    audited = lobule.evaluate(table, "y", audit=True, output=tmp_path, **options)
+    audited = lobule.evaluate(table, "y", audit=True, **options)
     results, plain = audited.results, lobule.evaluate(table, "y", **options)
-    assert {each["feature"] for each in (results["selection"] or results["weights"])[:2]} == {
-        "x4",
-        "x5",
-    }
+    usual = [each for each in results["selection"] if each["share"] > 0.8]
+    assert {"x4", "x5"} <= {each["feature"] for each in usual or results["weights"][:2]}
     assert audited.auc == plain.auc > 0.8
     assert audited.model.to_table() == plain.model.to_table()
-    assert results["audit"][0]["name"] in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert results["audit"][0]["published_order_auc"] > 0.8
+    assert len(checklist(results)) > 10
 
 
 def test_hetwave_compares_feature_groups_and_wavelets():

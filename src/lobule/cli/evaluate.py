@@ -22,6 +22,7 @@ def evaluate(
     include: list[str] | None = None,
     exclude: list[str] | None = None,
     compare: list[str] | None = None,
+    describe: list[str] | None = None,
     ids: Annotated[list[str] | None, Parameter(name="--id")] = None,
     scanner: str | None = None,
     combat: bool = False,
@@ -59,6 +60,8 @@ def evaluate(
         Leave out these features; `*` is any text; may be repeated.
     compare
         Also validate these features alone, on the same folds; may be repeated.
+    describe
+        A further column for the cohort table; may be repeated.
     ids
         The column of patient IDs, if it is not found; once more if the tables name it differently.
     scanner
@@ -96,6 +99,7 @@ def evaluate(
             include=include or (),
             exclude=exclude or (),
             compare=compare or (),
+            describe=describe or (),
             ids=ids or (),
             scanner=scanner,
             combat=combat,

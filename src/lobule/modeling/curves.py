@@ -7,8 +7,10 @@ from scipy.special import expit
 
 from lobule.modeling.linear import fit_logistic
 from lobule.modeling.rows import Floats, Labels
-from lobule.modeling.statistics import normal_p, wilson
+from lobule.modeling.statistics import Z_95, normal_p, wilson
 from lobule.modeling.validation import Validation
+
+BOOTSTRAPS = 200
 
 _FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
 _RISKS = np.arange(1, 100) / 100
@@ -21,19 +23,34 @@ def _sensitivities(y: Labels, scores: Floats) -> Floats:
 
 
 def roc(validation: Validation) -> dict[str, Any]:
-    """Return the mean of the folds' ROC curves, whose area is the reported AUC."""
-    curves = [_sensitivities(y, scores) for y, scores in validation.sets]
-    return {
-        "false_positive_rate": [0.0, *_FALSE_POSITIVE_RATES],
-        "sensitivity": [0.0, *np.mean(curves, axis=0)],
-    }
+    """Return the mean of the folds' ROC curves, whose area is the reported AUC.
+
+    The pointwise 95 % band comes from resampling patients, widened as the AUC's interval is.
+    """
+    mean = np.mean([_sensitivities(y, scores) for y, scores in validation.sets], axis=0)
+    rows = validation.rows.take(validation.tested)
+    rng, patient = rows.rng(), np.unique(rows.groups, return_inverse=True)[1]
+    count = patient.max() + 1
+    draws = rng.multinomial(count, np.full(count, 1 / count), BOOTSTRAPS)
+    samples = [np.repeat(np.arange(patient.size), counts[patient]) for counts in draws]
+    curves = [
+        _sensitivities(rows.y[sample], validation.standings[sample])
+        for sample in samples
+        if 0 < rows.y[sample].mean() < 1
+    ]
+    half = Z_95 * np.sqrt(validation.inflation * np.var(curves, axis=0))
+    band = {"sensitivity": mean, "low": (mean - half).clip(0), "high": (mean + half).clip(max=1)}
+    band["false_positive_rate"] = _FALSE_POSITIVE_RATES
+    return {name: [0.0, *values.round(5).tolist()] for name, values in band.items()}
 
 
 def at_threshold(validation: Validation) -> dict[str, Any]:
     """Return the accuracy of held-out calls, each made at its own training set's threshold."""
     y = validation.rows.y[validation.held]
     called = expit(validation.scores) >= validation.thresholds
-    positive, negative = validation.rows.take(validation.tested).patients()
+    tested = validation.rows.take(validation.tested)
+    positive, negative = tested.patients()
+    n_positive, n_negative = int(tested.y.sum()), int((~tested.y).sum())
     sensitivity, specificity = float(called[y].mean()), float(1 - called[~y].mean())
     return {
         "threshold": float(validation.thresholds.mean()),
@@ -42,6 +59,12 @@ def at_threshold(validation: Validation) -> dict[str, Any]:
         "specificity": specificity,
         "specificity_ci": wilson(specificity, negative),
         "balanced_accuracy": (sensitivity + specificity) / 2,
+        "confusion": {
+            "true_positive": sensitivity * n_positive,
+            "false_negative": (1 - sensitivity) * n_positive,
+            "false_positive": (1 - specificity) * n_negative,
+            "true_negative": specificity * n_negative,
+        },
         "ppv": float(y[called].mean()) if called.any() else None,
         "npv": float(1 - y[~called].mean()) if not called.all() else None,
     }

@@ -1,9 +1,12 @@
 """From a feature table and an outcome table to labelled rows, with an account of what was left."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.special import betaln
 
 from lobule.errors import InputError
@@ -15,6 +18,7 @@ from lobule.modeling.conditions import (
     named_columns,
     numbers,
     parse_target,
+    plain,
     require,
     spelled,
 )
@@ -35,12 +39,18 @@ MAX_ROWS = 50_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 50_000_000
 
+_OF_PATIENTS = re.compile(
+    r"age(_?at_?(screening|diagnosis)|_?years)?|er|pr|hr|her2|summary.volume_ml"
+)
+_OF_SCANS = re.compile(r"manufacturer|vendor|scanner|site")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
     """What to predict, for whom and from which columns.
 
     `test` marks an external test set. If `recipes` made the table, only their columns are features.
+    The `acquisition` and `describe` columns are only summarized.
     """
 
     target: str
@@ -51,10 +61,20 @@ class Question:
     ids: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    describe: tuple[str, ...] = ()
+    acquisition: tuple[str, ...] = ()
     recipes: tuple[str, ...] = ()
 
     def named_columns(self) -> list[str]:
-        texts = [self.target, *self.where, *self.clinical, self.scanner, self.test, *self.ids]
+        texts = [
+            self.target,
+            *self.where,
+            *self.clinical,
+            self.scanner,
+            self.test,
+            *self.ids,
+            *self.describe,
+        ]
         return [name for text in texts if text for name in named_columns(text)]
 
 
@@ -104,7 +124,10 @@ class Dataset:
     targets: dict[str, Rows]
     external: Labels
     scanner: str | None
+    cohort: pd.DataFrame
+    acquisition: pd.DataFrame
     account: Account
+    question: Question
 
 
 def assemble(
@@ -133,7 +156,7 @@ def assemble(
     test = Condition.parse(question.test, table.columns) if question.test else None
     if source in clinical:
         raise InputError(f"{source!r} is the target, so it cannot be a clinical predictor too.")
-    taken = {source, scanner, test and test.column, *clinical}
+    taken = {source, scanner, test and test.column, *clinical, *question.acquisition}
     names = _features(table, [c for c in candidates if c not in taken], question, account)
     inputs = [Input(name) for name in names]
     inputs += [each for name in dict.fromkeys(clinical) for each in clinical_inputs(table[name])]
@@ -152,7 +175,29 @@ def assemble(
     for condition in classes_of(table[source]) if isinstance(target, str) else [target]:
         targets[str(condition)] = rows = Rows.of(X, condition(table) == 1, **shared)
         _check_labels(rows, str(condition), table[source], account)
-    return Dataset(keys.reset_index(drop=True), inputs, targets, external, scanner, account)
+    described = _described(table.drop(columns=source), question, clinical, scanner)
+    return Dataset(
+        keys.reset_index(drop=True),
+        inputs,
+        targets,
+        external,
+        scanner,
+        *described,
+        account,
+        question,
+    )
+
+
+def _described(
+    table: pd.DataFrame, question: Question, clinical: list[str], scanner: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the columns that describe the patients, and those that describe their scans."""
+    asked = [require(name, table.columns, "--describe") for name in question.describe]
+    cohort = [c for c in table.columns if _OF_PATIENTS.fullmatch(plain(c))] + clinical + asked
+    scans = [c for c in table.columns if c == scanner or _OF_SCANS.fullmatch(plain(c))]
+    scans = list(dict.fromkeys([*scans, *table.columns.intersection(question.acquisition)]))
+    cohort = [c for c in dict.fromkeys(cohort) if c not in scans and not identify.is_identifier(c)]
+    return table[cohort], table[scans]
 
 
 def _check_size(features: pd.DataFrame) -> None:
@@ -177,7 +222,9 @@ def _join(
     if outcomes is None:
         patient = next(iter(identify.patient_columns(features, question.ids)), None)
         keys, table = identify.row_keys(features, patient), features
-        if patient is None:
+        if patient is None and (names := identify.patient_columns(features, personal=True)):
+            keys["patient"] = [f"patient {n + 1}" for n in pd.factorize(features[names[0]])[0]]
+        elif patient is None:
             account.notes.append(
                 "No column of patient IDs was found, so each row counts as a patient. If patients "
                 "have several rows, name their column with --id."
@@ -287,9 +334,6 @@ def _varying(X: Floats, inputs: list[Input], n_features: int, account: Account) 
 
 def _groups(keys: pd.DataFrame, X: Floats, external: Labels, account: Account) -> Floats:
     """Number the patients; two IDs with the very same measurements count as one patient."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     patient, names = pd.factorize(keys.patient)
     measured = (np.round(X) != X) & ~np.isnan(X)  # counts and categories can agree by chance
     rows = np.flatnonzero(measured.sum(axis=1) >= 5)

@@ -23,6 +23,7 @@ _PARTS = {
 _SERIAL = re.compile(
     rf"|unnamed\d*|column\d+|index|level0|row|(row|accession|series){_SUFFIX}?|folds?"
 )
+_PERSONAL = re.compile(r"(patients?|first|last|sur|full)?name|dob|.*birthdate|dateofbirth.*")
 _LAST_WORD = re.compile(r"(^|[\W_])(id|uid|uuid)$|[a-z](ID|UID)$|(^|[\W_])(ID|UID|UUID)$|[ -]Id$")
 
 
@@ -36,9 +37,14 @@ def is_identifier(name: str) -> bool:
     >>> [is_identifier(name) for name in ("SUBJECTID", "scan_id", "Unnamed: 0", "original_glcm_Id")]
     [True, True, True, False]
     """
-    patterns = (_PATIENT, _CASE, _SERIAL, *_PARTS.values())
+    patterns = (_PATIENT, _CASE, _SERIAL, _PERSONAL, *_PARTS.values())
     by_word = _LAST_WORD.search(name) and "glcm" not in name.casefold()
     return bool(by_word or any(pattern.fullmatch(_letters(name)) for pattern in patterns))
+
+
+def is_personal(name: str) -> bool:
+    """Tell whether a column holds names or birth dates, which must reach no output unasked."""
+    return bool(_PERSONAL.fullmatch(_letters(name)))
 
 
 def listed(items: Iterable[str], limit: int = 10) -> str:
@@ -48,15 +54,18 @@ def listed(items: Iterable[str], limit: int = 10) -> str:
     return ", ".join(items[:limit]) + more
 
 
-def patient_columns(table: pd.DataFrame, named: Sequence[str] = ()) -> list[str]:
-    """Return the columns that may identify patients, likeliest first."""
+def patient_columns(
+    table: pd.DataFrame, named: Sequence[str] = (), *, personal: bool = False
+) -> list[str]:
+    """Return the columns that may identify patients, likeliest first; names only if `personal`."""
     if given := [column for name in named if (column := find(name, table.columns))]:
         return given
     found = [c for p in (_PATIENT, _CASE) for c in table.columns if p.fullmatch(_letters(c))]
     parts = part_columns(table).values()
     found += [c for c in table.columns if _LAST_WORD.search(c) and is_identifier(c)]
     for first in table.columns[:1]:
-        if not pd.api.types.is_numeric_dtype(table[first]) and table[first].nunique() > 10:
+        words = not pd.api.types.is_numeric_dtype(table[first])
+        if words and table[first].nunique() > 10 and (personal or not is_personal(first)):
             found.append(first)
     return [column for column in dict.fromkeys(found) if column not in parts]
 
@@ -165,7 +174,7 @@ def _key_pair(
 
     def candidates(table: pd.DataFrame, other: pd.DataFrame) -> dict[str, set[str]]:
         names = patient_columns(table, named)
-        names += [c for c in table.columns[:1] if find(c, other.columns[:1]) and _letters(c)]
+        names += [c for c in table.columns[:1] if find(c, other.columns[:1]) and not is_personal(c)]
         return {name: set(table[name].map(spelled).map(loose)) - {""} for name in names}
 
     ours, theirs = candidates(features, outcomes), candidates(outcomes, features)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lobule.modeling.describe import crossed
 from lobule.modeling.pipeline import Pipeline
 from lobule.modeling.schemes import KFold
 from lobule.modeling.statistics import auc
-from lobule.modeling.univariate import kruskal_p
 from lobule.modeling.validation import Validation, validate
 
 MAX_SCANNERS = 12
@@ -44,11 +44,4 @@ def scanner_effects(validation: Validation) -> dict[str, Any]:
             }
         )
     patients = rows.take(rows.scanners != "").patient_means()
-    assert patients.scanners is not None
-    several = np.unique(patients.scanners).size > 1
-    p = (
-        float(kruskal_p(patients.y[:, None].astype(float), patients.scanners)[0])
-        if several
-        else None
-    )
-    return {"scanners": scanners, "outcome_p": p}
+    return {"scanners": scanners, "outcome_p": crossed(patients.scanners, patients.y)["p"]}

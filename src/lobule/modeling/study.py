@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from lobule.errors import InputError
-from lobule.modeling import curves
+from lobule.modeling import curves, describe
 from lobule.modeling.audit import run_audit
 from lobule.modeling.binormal import fit_binormal
 from lobule.modeling.learning import learning_curve
 from lobule.modeling.linear import Logistic
 from lobule.modeling.pipeline import Pipeline
-from lobule.modeling.prepare import Impute, standardize
+from lobule.modeling.prepare import Impute
 from lobule.modeling.protocol import Audit, Protocol
 from lobule.modeling.rows import Labels, Rows
 from lobule.modeling.rules import Linear, Predictor
 from lobule.modeling.scanners import scanner_effects
-from lobule.modeling.selection import AucFilter, best_first
+from lobule.modeling.selection import best_first
 from lobule.modeling.univariate import feature_table
 from lobule.modeling.validation import Fold, Validation, validate
 from lobule.schema import Progress
@@ -29,6 +29,7 @@ from lobule.schema import Progress
 ASSOCIATION_LEVEL = 0.05 / 4  # Saha et al. tested two cut-offs with two numbers of features
 CLINICAL = Pipeline(prepare=Impute(), classifier=Logistic())
 TOP = 20
+SHOWN = 7
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ def run_study(
         )
     results["selection"] = _selection(internal, predictor) if protocol.select else []
     results["weights"] = _weights(predictor, training)
+    results |= _features_shown(results, training)
     results |= _comparisons(protocol, main, runner)
     if rows.scanners is not None:
         results["scanner"] = scanner_effects(main)
@@ -102,7 +104,7 @@ def run_study(
     if features is not None:
         results["best_features"] = features.head(TOP).to_dict("records")
     if "correlations" in protocol.analyses:
-        results["correlations"] = _correlations(training.imaging())
+        results["correlations"] = describe.correlation_table(training.imaging())
     if "learning_curve" in protocol.analyses:
         each = runner.stage("Learning curve")
         results["learning_curve"] = learning_curve(
@@ -149,6 +151,7 @@ def _described(validation: Validation, protocol: Protocol) -> dict[str, Any]:
     return {
         **_counts(validation),
         "n_features": validation.rows.n_imaging,
+        "missing_share": float(np.isnan(validation.rows.X).mean()),
         **_summary(validation, protocol),
         "n_splits": len(validation.folds),
         "spread": spread,
@@ -168,8 +171,8 @@ def _comparisons(protocol: Protocol, main: Validation, runner: Runner) -> dict[s
         each = runner.stage(f"Comparing: {name}")
         other = validate(pipeline, table, protocol.validation, splits=splits, each=each)
         other = replace(other, pooled=main.pooled)
-        figures = _summary(other, protocol) | main.against(other) | {"roc": curves.roc(other)}
-        return {"name": name, "n_columns": table.X.shape[1]} | figures
+        figures = _summary(other, protocol) | main.against(other)
+        return {"name": name, "n_columns": table.X.shape[1], "roc": curves.roc(other)} | figures
 
     runs = [run for variant in protocol.compare for run in variant.expand(protocol, rows)]
     runs = [run for run in runs if run[1] != protocol or run[2].X.shape != rows.X.shape]
@@ -207,12 +210,13 @@ def _weights(predictor: Predictor, rows: Rows) -> list[dict[str, Any]]:
     return [{"feature": names[column], "log_odds_per_sd": effects[column]} for column in largest]
 
 
-def _correlations(rows: Rows) -> dict[str, Any]:
-    """Return Pearson's r among the ten features of best apparent AUC."""
-    rows = replace(rows, X=Impute().learn(rows.X)(rows.X))
-    rows = rows.select(AucFilter(count=10, max_correlation=1).learn(rows))
-    Z = standardize(rows.X)[0]
-    return {"features": rows.names.tolist(), "r": (Z.T @ Z / len(Z)).tolist()}
+def _features_shown(results: dict[str, Any], rows: Rows) -> dict[str, Any]:
+    """Describe the features that were selected most often, or else weigh most."""
+    place = {name: column for column, name in enumerate(rows.names[: rows.n_imaging])}
+    ranked = [each["feature"] for each in results["selection"] or results["weights"]]
+    columns = [place[name] for name in ranked if name in place] or list(place.values())
+    shown = rows.select(np.array(columns[:SHOWN]))
+    return {"boxes": describe.boxes(shown), "heat_map": describe.heat_map(shown)}
 
 
 def _shuffled_auc(protocol: Protocol, rows: Rows, rng: np.random.Generator) -> float:

@@ -1,25 +1,65 @@
 """The study report and its conclusions, from the content of `results.json`."""
 
+import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from html import escape
 from pathlib import Path
 
-from lobule.report.page import write_page
-from lobule.report.study_figures import Results, study_figures
+from lobule import store
+from lobule.report import study_methods
+from lobule.report.page import data_uri, write_page
+from lobule.report.study_figures import FIGURES, Results, other_models, p_is, p_value, rendered
 
 FEW_EVENTS = 20
 
 
-def write_study_report(results: Results, path: Path) -> None:
-    targets = [
-        each
-        | {"figures": study_figures(each), "verdict": verdict(each), "findings": findings(each)}
-        for each in results.get("classes", [results])
-    ]
-    title = (
-        f"Predicting {targets[0]['target']}" if len(targets) == 1 else "Each class against the rest"
+def write_study_report(results: Results, folder: Path) -> None:
+    """Write `report.html`, and its figures as SVG and 300 dpi PNG under `figures`."""
+    classes, targets = results.get("classes", [results]), []
+    for path in (folder / "figures").glob("*"):
+        if re.fullmatch(rf"(class-\d+-)?({'|'.join(FIGURES)})\.(svg|png)", path.name):
+            path.unlink()
+    for number, each in enumerate(classes, 1):
+        prefix, figures = f"class-{number}-" if len(classes) > 1 else "", {}
+        for name, form, content in rendered(
+            each, ("svg", "png"), "Simulated data" * results["simulated"]
+        ):
+            with store.atomic(folder / "figures" / f"{prefix}{name}.{form}") as partial:
+                partial.write_bytes(content)
+            if form == "svg":
+                figures[name] = data_uri(content, "image/svg+xml")
+        words = {"verdict": verdict(each), "findings": findings(each), "others": other_models(each)}
+        targets.append(each | words | {"figures": figures})
+    write_page(
+        "study.html",
+        folder / "report.html",
+        title=f"Predicting {classes[0]['target']}"
+        if len(classes) == 1
+        else "Each class against the rest",
+        simulated=results["simulated"],
+        study=results,
+        targets=targets,
+        methods=study_methods.methods(results),
+        references=study_methods.references(results),
+        checklist=study_methods.checklist(results),
+        span=_span,
+        p_value=p_value,
+        p_is=p_is,
     )
-    context = {"study": results, "targets": targets, "span": _span, "p_value": _p_value}
-    write_page("study.html", path, title=title, simulated=results["simulated"], **context)
+
+
+def notebook_html(results: Results) -> str:
+    """Return each target's conclusions and ROC curve, as a fragment of HTML."""
+    parts = [f"<p><b>{escape(results['notice'])}</b></p>"] if results["simulated"] else []
+    for each in results.get("classes", [results]):
+        items = "".join(f"<li>{escape(finding)}</li>" for finding in findings(each))
+        roc = data_uri(next(rendered(each, ("svg",), ""))[2], "image/svg+xml")
+        parts.append(
+            f"<h4>{escape(each['target'])}</h4><p>{escape(verdict(each))}</p><ul>{items}</ul>"
+            f'<img alt="ROC curve" src="{roc}">'
+        )
+    return "".join(parts)
 
 
 def conclusions(results: Results) -> list[str]:
@@ -34,22 +74,22 @@ def _span(bounds: Sequence[float], sign: str = "") -> str:
     return f"{bounds[0]:{sign}.2f} to {bounds[1]:{sign}.2f}"
 
 
-def _p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.2g}"
-
-
-def _p(p: float) -> str:
-    return f"p {_p_value(p)}" if p < 0.001 else f"p = {_p_value(p)}"
-
-
 def verdict(results: Results) -> str:
-    better = results["auc_ci"][0] > 0.5
+    low, high = results["auc_ci"]
     rows = f" with {results['n_rows']} rows" if results["n_rows"] != results["n"] else ""
+    words = "is not shown to be better than chance"
+    if low > 0.5:
+        worst, best = _grade(low), _grade(high)
+        words = f"is better than chance, and {worst if worst == best else f'{worst} to {best}'}"
+        words += " at telling the classes apart"
     return (
-        f"AUC {results['auc']:.3f} (95 % interval {_span(results['auc_ci'])}) in {results['n']} "
-        f"patients{rows}, {results['n_positive']} positive, by {results['scheme']}: "
-        f"{'better than chance' if better else 'not shown to be better than chance'}."
+        f"The model {words}: AUC {results['auc']:.3f} (95 % interval {_span((low, high))}) in "
+        f"{results['n']} patients{rows}, {results['n_positive']} positive, by {results['scheme']}."
     )
+
+
+def _grade(auc: float) -> str:
+    return ("weak", "fair", "good", "very good")[bisect((0.7, 0.8, 0.9), auc)]
 
 
 def findings(results: Results) -> list[str]:
@@ -72,7 +112,7 @@ def _on_certainty(results: Results) -> Iterator[str]:
     if test := results.get("permutation"):
         yield (
             f"With labels shuffled {len(test['aucs'])} times the mean AUC is "
-            f"{test['mean_auc']:.3f}; permutation {_p(test['p'])}."
+            f"{test['mean_auc']:.3f}; permutation {p_is(test['p'])}."
         )
 
 
@@ -85,7 +125,7 @@ def _on_clinical(results: Results) -> Iterator[str]:
         yield (
             f"Clinical alone {clinical['auc']:.3f}, imaging alone {models['imaging']['auc']:.3f}, "
             f"both {results['auc']:.3f}. Imaging {effect}: {clinical['difference']:+.2f} "
-            f"({_span(bounds, '+')}; {_p(clinical['p'])})."
+            f"({_span(bounds, '+')}; {p_is(clinical['p'])})."
         )
 
 
@@ -94,9 +134,10 @@ def _on_threats(results: Results) -> Iterator[str]:
         seen = max((each["features_auc"] or 0 for each in effects["scanners"]), default=0)
         if seen and (p := effects["outcome_p"]) is not None:
             risk = " The model may be recognizing the scanner." if seen > 0.7 and p < 0.05 else ""
+            differs = "differs" if p < 0.05 else "is not shown to differ"
             yield (
                 f"The features tell the scanner with AUC up to {seen:.2f}, and the outcome "
-                f"{'differs' if p < 0.05 else 'is not shown to differ'} by scanner ({_p(p)}).{risk}"
+                f"{differs} by scanner ({p_is(p)}).{risk}"
             )
     for audit in results.get("audit", []):
         yield (

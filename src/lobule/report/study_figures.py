@@ -1,37 +1,74 @@
-"""The figures of the study report, each drawn from one target's saved results."""
+"""The figures of a study. Each draws one target's saved results on Matplotlib axes."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lobule.report.page import COLORS, figure, svg_uri
+from lobule.errors import InputError
+from lobule.report.page import COLORS, figure, number
+from lobule.settings import suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Results = dict[str, Any]
 
-_GUIDE: dict[str, Any] = {"color": "#8a929c", "linewidth": 1, "linestyle": "--"}
+BLUE, ORANGE, SKY, GREY = COLORS[0], COLORS[1], COLORS[5], "#8a929c"
+_GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
+_WIDE = {"selection", "weights", "boxes", "heat_map", "comparisons", "audit"}
+
+
+def p_value(p: float | None) -> str:
+    return "\N{EN DASH}" if p is None else "< 0.001" if p < 0.001 else f"{p:.2g}"
+
+
+def p_is(p: float | None) -> str:
+    return f"p {p_value(p)}" if p is None or p < 0.001 else f"p = {p_value(p)}"
+
+
+def _short(name: str, limit: int = 46) -> str:
+    """Keep both ends of a long name, since either may be what tells it from others."""
+    name, half = " ".join(name.split()), limit // 2
+    return (
+        name if len(name) <= limit else f"{name[: half - 1]}\N{HORIZONTAL ELLIPSIS}{name[-half:]}"
+    )
+
+
+def _rows(axes: "Axes", names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), map(_short, names), parse_math=False, fontsize=9)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+
+
+def other_models(results: Results) -> list[Results]:
+    clinical = [
+        results["clinical"][key] for key in ("clinical", "imaging") if "clinical" in results
+    ]
+    return [*clinical, *results["comparisons"]]
 
 
 def _roc(axes: "Axes", results: Results) -> None:
-    others = [results["clinical"][key] for key in ("clinical", "imaging") if "clinical" in results]
+    others = other_models(results)[:2] if "clinical" in results else []
     main: Results = results | {"name": "both" if others else "model"}
     axes.plot([0, 1], [0, 1], **_GUIDE)
-    for model in (main, *others):
+    for model, color in zip((main, *others), COLORS, strict=False):
         curve, label = model["roc"], f"{model['name']}, AUC {model['auc']:.2f}"
-        axes.plot(curve["false_positive_rate"], curve["sensitivity"], label=label, clip_on=False)
-    axes.set(xlabel="1 - specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1))
+        rates = curve["false_positive_rate"]
+        if model is main or model["name"].startswith("clinical"):
+            axes.fill_between(rates, curve["low"], curve["high"], color=color, alpha=0.15, lw=0)
+        axes.plot(rates, curve["sensitivity"], color=color, label=label, clip_on=False)
+    axes.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1))
     axes.legend(loc="lower right")
 
 
 def _spread(axes: "Axes", results: Results) -> None:
-    axes.hist(results["spread"]["aucs"], bins=40, range=(0, 1), color=COLORS[5])
-    axes.axvline(0.5, **_GUIDE)
-    axes.axvline(results["auc"], label=f"mean {results['auc']:.2f}")
-    axes.set(xlabel="AUC of one split", ylabel="Splits", xlim=(0, 1))
-    axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.hist(results["spread"]["aucs"], bins=40, range=(0, 1), color=SKY)
+    axes.axvline(0.5, label="chance", **_GUIDE)
+    axes.axvline(results["auc"], color=BLUE, label=f"mean, {results['auc']:.2f}")
+    axes.set(xlabel="AUC of one split", ylabel="Number of splits", xlim=(0, 1))
+    axes.locator_params(axis="y", integer=True)
     axes.legend(loc="upper left")
 
 
@@ -40,48 +77,217 @@ def _calibration(axes: "Axes", results: Results) -> None:
     low, high = np.transpose(bins["observed_ci"])
     top = min(1.0, 1.05 * max(*bins["predicted"], *high))
     axes.plot([0, 1], [0, 1], **_GUIDE)
-    axes.vlines(bins["predicted"], low, high, linewidth=1)
-    axes.plot(bins["predicted"], bins["observed"], "o-", clip_on=False)
-    axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, top), ylim=(0, top))
+    axes.vlines(bins["predicted"], low, high, color=SKY, linewidth=1.5)
+    axes.plot(bins["predicted"], bins["observed"], "o-", color=BLUE, clip_on=False)
+    axes.set(xlabel="Predicted probability", ylabel="Observed share of positives")
+    axes.set(xlim=(0, top), ylim=(0, top))
 
 
 def _decision_curve(axes: "Axes", results: Results) -> None:
     curve, prevalence = results["decision_curve"], results["calibration"]["mean_observed"]
-    axes.plot(curve["risk"], curve["model"], label="act on the model")
-    axes.plot(curve["risk"], curve["treat_all"], label="act on all")
+    axes.plot(curve["risk"], curve["model"], color=BLUE, label="act on the model")
+    axes.plot(curve["risk"], curve["treat_all"], color=ORANGE, label="act on all")
     axes.axhline(0, label="act on none", **_GUIDE)
-    axes.set(xlabel="Risk at which one would act", ylabel="Net benefit")
-    axes.set(xlim=(0, min(1, 4 * prevalence)), ylim=(-0.3 * prevalence, 1.1 * prevalence))
+    axes.set(xlabel="Probability at which one would act", ylabel="Net true positives per patient")
+    axes.set(xlim=(0, min(1, 4 * prevalence)), ylim=(-0.3 * prevalence, 1.35 * prevalence))
     axes.legend(loc="upper right")
 
 
 def _learning_curve(axes: "Axes", results: Results) -> None:
     curve = results["learning_curve"]
     sizes = np.linspace(curve["sizes"][0], curve["projected_sizes"][-1], 200)
-    axes.plot(curve["sizes"], curve["errors"], "o", label="measured")
-    axes.plot(sizes, curve["a"] * sizes ** -curve["alpha"] + curve["eps"], label="power law")
+    law = curve["a"] * sizes ** -curve["alpha"] + curve["eps"]
+    axes.plot(sizes, law, color=ORANGE, label="inverse power law")
+    axes.plot(curve["sizes"], curve["errors"], "o", color=BLUE, label="measured")
     ranges = np.transpose(curve["projected_ranges"])
-    axes.vlines(curve["projected_sizes"], ranges[0], ranges[1], color=COLORS[1], linewidth=1)
-    axes.set(xlabel="Patients in training", ylabel="Balanced error", ylim=(0, None))
-    axes.legend()
+    axes.vlines(curve["projected_sizes"], ranges[0], ranges[1], color=ORANGE, linewidth=1)
+    axes.set(xlabel="Patients in training", ylabel="Balanced error rate", ylim=(0, 0.6))
+    axes.legend(loc="lower left")
 
 
-_FIGURES: dict[str, Callable[["Axes", Results], None]] = {
+def _comparisons(axes: "Axes", results: Results) -> None:
+    models = [results | {"name": "main model"}, *other_models(results)]
+    axes.axvline(0.5, **_GUIDE)
+    for row, model in enumerate(models):
+        axes.plot(model["auc_ci"], [row, row], color=GREY if row else BLUE)
+        axes.plot(model["auc"], row, "o", color=GREY if row else BLUE, clip_on=False)
+    _rows(axes, [model["name"] for model in models])
+    left = min(0.45, *(model["auc_ci"][0] - 0.02 for model in models))
+    axes.set(xlabel="AUC, with its 95 % interval", xlim=(left, 1))
+
+
+def _selection(axes: "Axes", results: Results) -> None:
+    shown = results["selection"][:12]
+    colors = [BLUE if each["in_model"] else SKY for each in shown]
+    axes.barh(range(len(shown)), [100 * each["share"] for each in shown], 0.7, color=colors)
+    _rows(axes, [each["feature"] for each in shown])
+    axes.set(xlabel="Training sets that chose it, %", xlim=(0, 100))
+
+
+def _weights(axes: "Axes", results: Results) -> None:
+    shown = results["weights"][:12]
+    values = [each["log_odds_per_sd"] for each in shown]
+    axes.barh(range(len(shown)), values, 0.7, color=[ORANGE if v > 0 else BLUE for v in values])
+    axes.axvline(0, color=GREY, linewidth=1)
+    _rows(axes, [each["feature"] for each in shown])
+    axes.locator_params(axis="x", nbins=5)
+    axes.set(xlabel="Change in log odds per SD")
+
+
+def _boxes(axes: "Axes", results: Results) -> None:
+    shown = [each for each in results["boxes"] if None not in each["percentiles"]]
+    for row, each in enumerate(shown):
+        values = np.array(each["percentiles"])
+        low, high = values.min(), values.max()
+        scaled = (values - low) / (high - low or 1)
+        for y, marks, color in zip((row - 0.16, row + 0.16), scaled, (BLUE, ORANGE), strict=True):
+            axes.plot(marks[[0, 4]], [y, y], color=color, linewidth=1)
+            axes.barh(y, marks[3] - marks[1], 0.26, marks[1], color=color)
+            axes.plot(marks[2], y, "d", color="white", markeredgecolor=color, zorder=3)
+        note = f"{p_is(each['p'])}\n{number(low)} to {number(high)}"
+        axes.text(1.04, row, note, va="center", fontsize=8)
+    _rows(axes, [each["name"] for each in shown])
+    axes.set(xlim=(-0.02, 1.45), xticks=[0, 1], xticklabels=["low", "high"])
+    axes.set_xlabel("Each feature on its own scale")
+    axes.spines["bottom"].set_bounds(0, 1)
+    _classes_legend(axes, loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2)
+
+
+def _classes_legend(axes: "Axes", **place: Any) -> None:
+    from matplotlib.patches import Patch
+
+    patches = [Patch(color=BLUE, label="negative"), Patch(color=ORANGE, label="positive")]
+    axes.legend(handles=patches, frameon=False, fontsize=9, **place)
+
+
+def _tree(axes: "Axes", merges: list[list[float]], upright: bool) -> None:
+    from matplotlib.collections import LineCollection
+    from scipy.cluster.hierarchy import leaves_list
+
+    tree = np.array(merges, dtype=float)
+    nodes, lines = [(float(x), 0.0) for x in np.argsort(leaves_list(tree))], []
+    for left, right, height, _ in tree:
+        (x1, y1), (x2, y2) = nodes[int(left)], nodes[int(right)]
+        lines.append(np.array([(x1, y1), (x1, height), (x2, height), (x2, y2)]))
+        nodes.append(((x1 + x2) / 2, height))
+    segments = [line if upright else line[:, ::-1] for line in lines]
+    axes.add_collection(LineCollection(segments, colors="#566170", linewidths=0.6))
+    along, up = (-0.5, len(tree) + 0.5), (0, 1.03 * tree[:, 2].max() + 1e-6)
+    axes.set(xlim=along if upright else up[::-1], ylim=up if upright else along[::-1])
+    axes.set_axis_off()
+
+
+def _heat_map(axes: "Axes", results: Results) -> None:
+    from matplotlib.colors import ListedColormap
+
+    heat = results["heat_map"]
+    style: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
+    axes.set_axis_off()
+    _tree(axes.inset_axes((0.07, 0.8, 0.93, 0.2)), heat["patient_tree"], upright=True)
+    _tree(axes.inset_axes((0, 0.17, 0.065, 0.55)), heat["feature_tree"], upright=False)
+    strip, cells = (
+        axes.inset_axes((0.07, 0.735, 0.93, 0.06)),
+        axes.inset_axes((0.07, 0.17, 0.93, 0.55)),
+    )
+    strip.imshow([heat["positive"]], ListedColormap([BLUE, ORANGE]), vmin=0, vmax=1, **style)
+    image = cells.imshow(heat["values"], "PuOr_r", vmin=-2.4, vmax=2.4, **style)
+    edges = np.cumsum(np.bincount(heat["cluster"])) - 0.5
+    for inset, names in ((strip, ["outcome"]), (cells, heat["features"])):
+        inset.yaxis.tick_right()
+        inset.set_yticks(range(len(names)), map(_short, names), parse_math=False, fontsize=9)
+        inset.tick_params(length=0)
+        inset.spines[:].set_visible(False)
+        inset.vlines(edges[1:-1], -0.5, len(names) - 0.5, color="black", linewidth=1.5)
+    strip.set_xticks([])
+    cells.set_xticks((edges[1:] + edges[:-1]) / 2, map(str, range(1, edges.size)))
+    cells.set_xlabel("Patients, by cluster", fontsize=9, labelpad=1)
+    bar = axes.inset_axes((0.07, 0.02, 0.22, 0.03))
+    axes.figure.colorbar(image, bar, orientation="horizontal").set_label("Normal score", fontsize=9)
+    _classes_legend(axes, loc="lower left", bbox_to_anchor=(1, 0.81))
+
+
+def _audit(axes: "Axes", results: Results) -> None:
+    names, marks = [], []
+    for place, audit in enumerate(results["audit"], 1):
+        lead = f"{place}. " if len(results["audit"]) > 1 else ""
+        names += [
+            lead + n for n in ("nested", "published order", "published order, shuffled labels")
+        ]
+        marks += [[audit["nested_auc"]], [audit["published_order_auc"]], audit["shuffled_aucs"]]
+    axes.axvline(0.5, **_GUIDE)
+    for row, aucs in enumerate(marks):
+        color, alpha = ((BLUE, 1), (ORANGE, 1), (ORANGE, 0.4))[row % 3]
+        axes.plot(aucs, [row] * len(aucs), "o", color=color, alpha=alpha, clip_on=False)
+    _rows(axes, names)
+    axes.set(xlabel="AUC", xlim=(min(0.45, *(min(aucs) - 0.02 for aucs in marks)), 1))
+
+
+FIGURES: dict[str, Callable[["Axes", Results], None]] = {
     "roc": _roc,
     "spread": _spread,
     "calibration": _calibration,
     "decision_curve": _decision_curve,
+    "comparisons": _comparisons,
+    "selection": _selection,
+    "weights": _weights,
+    "boxes": _boxes,
+    "heat_map": _heat_map,
     "learning_curve": _learning_curve,
+    "audit": _audit,
 }
 
 
-def study_figures(results: Results) -> dict[str, str]:
-    """Return each figure that the results allow, as an address to embed."""
-    drawn = {}
-    for name, draw in _FIGURES.items():
-        if results.get(name):
-            with figure(5.2, 4.0) as drawing:
-                drawing.subplots_adjust(left=0.14, right=0.96, bottom=0.13, top=0.96)
-                draw(drawing.add_subplot(), results)
-                drawn[name] = svg_uri(drawing)
-    return drawn
+def available(results: Results) -> list[str]:
+    """Name the figures that these results allow."""
+    parts = results | {"comparisons": other_models(results)}
+    return [name for name in FIGURES if parts.get(name)]
+
+
+def plot(results: Results, name: str, axes: "Axes | None" = None) -> "Axes":
+    """Draw one figure on `axes`, or on a new pyplot figure."""
+    if name not in available(results):
+        raise InputError(
+            f"These results have no figure {name!r}. {suggest(name, available(results))}"
+        )
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.figure(figsize=_size(name, results), layout="constrained").add_subplot()
+    FIGURES[name](axes, results)
+    return axes
+
+
+def _size(name: str, results: Results) -> tuple[float, float]:
+    lines = {
+        "comparisons": 1 + len(other_models(results)),
+        "selection": len(results["selection"][:12]),
+        "weights": len(results["weights"][:12]),
+        "boxes": 1.7 * len(results["boxes"]) + 1,
+        "audit": 3 * len(results.get("audit", [])),
+    }
+    return 8.6 if name in _WIDE else 5.2, 0.8 + 0.27 * lines[name] if name in lines else 4.0
+
+
+def rendered(
+    results: Results, formats: tuple[str, ...], note: str
+) -> Iterator[tuple[str, str, bytes]]:
+    """Yield each figure's name with each format and its file, with any `note` in its corner."""
+    for name in available(results):
+        width, height = _size(name, results)
+        with figure(width, height) as drawing:
+            left, right = (3.9, 0.25) if name in _WIDE else (0.8, 0.2)
+            left, right = (0.1, 3.9) if name == "heat_map" else (left, right)
+            top = 0.35 if name == "boxes" else 0.15
+            box = (
+                left / width,
+                0.55 / height,
+                1 - (left + right) / width,
+                1 - (0.55 + top) / height,
+            )
+            FIGURES[name](drawing.add_axes(box), results)
+            drawing.text(0.005, 0.005, note, color=GREY, fontsize=8, va="bottom")
+            for form in formats:
+                file = io.BytesIO()
+                metadata = {"Date": None, "Creator": None} if form == "svg" else {"Software": None}
+                drawing.savefig(file, format=form, dpi=300, metadata=metadata)
+                yield name, form, file.getvalue()

@@ -4,69 +4,31 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from lobule.errors import InputError
-from lobule.io.tables import write_table
 from lobule.modeling.conditions import find, is_comparison, named_columns
 from lobule.modeling.dataset import Dataset, Question, assemble
-from lobule.modeling.frozen import SIMULATED, Model, Outcome
 from lobule.modeling.keys import listed
 from lobule.modeling.protocol import Protocol, Variant, load_protocol, protocol_names
-from lobule.modeling.study import Runner, Study, check_size, run_study
+from lobule.modeling.study import Runner, check_size, run_study
 from lobule.recipes import Recipe, builtin_names
-from lobule.report.study import conclusions, write_study_report
 from lobule.schema import Progress
 from lobule.settings import suggest
-from lobule.store import atomic, claim, write_json
-from lobule.version import __version__
+from lobule.store import claim
+from lobule.workflows.evaluation import FILES, Evaluation, collect, save
 from lobule.workflows.feature_tables import FeatureTable, TableLike, as_frame, read_features
 
-FORMAT_VERSION = 1
-_TABLES = ("predictions", "folds", "feature_statistics")
-FILES = ("results.json", "model.json", "report.html", *(f"{name}.csv" for name in _TABLES))
 _TEST_SET = "external test set"
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """What `evaluate` found. With several classes, the AUC and its bounds are their means."""
-
-    results: dict[str, Any]
-    model: Model
-    predictions: pd.DataFrame
-    folds: pd.DataFrame
-    feature_statistics: pd.DataFrame | None
-
-    @property
-    def auc(self) -> float:
-        return float(self.results["auc"])
-
-    @property
-    def auc_ci(self) -> tuple[float, float]:
-        low, high = self.results["auc_ci"]
-        return low, high
-
-    @property
-    def n(self) -> int:
-        return int(self.results["n"])
-
-    @property
-    def n_positive(self) -> int:
-        return int(self.results["n_positive"])
-
-    def __repr__(self) -> str:
-        return "\n".join(conclusions(self.results))
 
 
 def evaluate(
@@ -82,6 +44,7 @@ def evaluate(
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
     compare: Sequence[str] = (),
+    describe: Sequence[str] = (),
     ids: Sequence[str] = (),
     scanner: str | None = None,
     combat: bool = False,
@@ -114,6 +77,7 @@ def evaluate(
         "clinical": clinical,
         "include": include,
         "exclude": exclude,
+        "describe": describe,
         "ids": ids,
     }
     texts: dict[str, Any] = {key: _texts(value) for key, value in lists.items()}
@@ -135,9 +99,9 @@ def evaluate(
             runner = Runner(progress, executor, f"{name}: " if len(targets) > 1 else "")
             rows = replace(dataset.targets[name], seed=random_state)
             studies[name] = run_study(protocol, rows, dataset.external, runner, audit=audit)
-        evaluation = _collected(studies, dataset, table, protocol, random_state)
+        evaluation = collect(studies, dataset, table, protocol, random_state)
         if output is not None:
-            _save(evaluation, Path(output))
+            save(evaluation, Path(output))
     return evaluation
 
 
@@ -232,7 +196,7 @@ def _dataset(
         wanted = question.named_columns()
     table = read_features(features, wanted if outcomes is None else question.ids)
     known = None if outcomes is None else as_frame(outcomes, wanted)
-    if known is not None and known.equals(table.frame):
+    if known is not None and known.equals(table.frame.drop(columns=list(table.acquisition))):
         known = None
     if test is not None and not condition:
         table = _with_test_set(table, read_features(test, wanted if outcomes is None else ()))
@@ -240,18 +204,19 @@ def _dataset(
     if review is None and table.folder and (table.folder / "review.csv").exists():
         review = table.folder / "review.csv"
     decisions = None if review is None else as_frame(review, ["decision"])
-    question = replace(question, recipes=tuple(table.recipes))
+    question = replace(question, recipes=tuple(table.recipes), acquisition=table.acquisition)
     return table, assemble(table.frame, known, question, decisions)
 
 
 def _with_test_set(training: FeatureTable, test: FeatureTable) -> FeatureTable:
     test.require_settings(training.recipes, "the training table")
-    if lacking := training.frame.columns.difference(test.frame.columns).tolist():
+    columns = training.frame.columns
+    if lacking := columns.difference([*test.frame.columns, *training.acquisition]).tolist():
         raise InputError(
             f"The test table lacks columns of the training table: {listed(lacking, 5)}. "
             "Give both the same columns."
         )
-    both = pd.concat([training.frame, test.frame[training.frame.columns]], ignore_index=True)
+    both = pd.concat([training.frame, test.frame.reindex(columns=columns)], ignore_index=True)
     marker = pd.Series(both.index >= len(training.frame), dtype=float, name=_TEST_SET)
     simulated = training.simulated or test.simulated
     return replace(training, frame=pd.concat([both, marker], axis=1), simulated=simulated)
@@ -280,91 +245,3 @@ def _check_groups(groups: Sequence[Variant], protocol: Protocol, dataset: Datase
                 f"No feature matches --compare {group.name!r}. Use * for any text, as in "
                 f'"{str(rows.names[0])[:8]}*".'
             )
-
-
-def _collected(
-    studies: dict[str, Study], dataset: Dataset, table: FeatureTable, protocol: Protocol, seed: int
-) -> Evaluation:
-    classes = [{"target": name} | study.results for name, study in studies.items()]
-    results = {
-        "format_version": FORMAT_VERSION,
-        "lobule_version": __version__,
-        "simulated": table.simulated,
-        **({"notice": SIMULATED} if table.simulated else {}),
-        **(classes[0] if len(classes) == 1 else _over_classes(classes)),
-        **vars(dataset.account),
-        "random_state": seed,
-        "protocol": protocol.to_table(),
-    }
-    outcomes = tuple(
-        Outcome.of(name, study.predictor, study.training, dataset.inputs, _headline(study.results))
-        for name, study in studies.items()
-    )
-    used = {each.column.partition(".")[0] for outcome in outcomes for each in outcome.inputs}
-    model = Model(
-        outcomes,
-        dataset.scanner if protocol.combat else None,
-        replace(protocol, compare=(), audit=()).to_table(),
-        {name: recipe for name, recipe in table.recipes.items() if name in used},
-        {name: mark for name, mark in table.fingerprints.items() if name in used},
-        table.simulated,
-    )
-    parts = [_tables(name, study, dataset.keys) for name, study in studies.items()]
-    predictions, folds, statistics = (
-        None if each[0] is None else pd.concat(each, ignore_index=True)
-        for each in zip(*parts, strict=True)
-    )
-    return Evaluation(results, model, predictions, folds, statistics)
-
-
-def _headline(results: dict[str, Any]) -> dict[str, Any]:
-    return {key: results[key] for key in ("n", "n_positive", "auc", "auc_ci", "scheme")}
-
-
-def _over_classes(classes: list[dict[str, Any]]) -> dict[str, Any]:
-    return {
-        "n": classes[0]["n"],
-        "n_positive": min(each["n_positive"] for each in classes),
-        "auc": float(np.mean([each["auc"] for each in classes])),
-        "auc_ci": np.mean([each["auc_ci"] for each in classes], axis=0).tolist(),
-        "classes": classes,
-    }
-
-
-def _tables(target: str, study: Study, keys: pd.DataFrame) -> tuple[Any, Any, Any]:
-    """Return the held-out predictions by row and by split, and the features' statistics."""
-    held = study.validation
-
-    def labelled(rows: Any) -> pd.DataFrame:
-        return keys.iloc[rows].assign(target=target, label=held.rows.y[rows].astype(int))
-
-    thresholds = held.per_row(held.thresholds)
-    predictions = labelled(held.tested).assign(
-        probability=held.probabilities, predicted=(held.probabilities >= thresholds).astype(int)
-    )
-    split = np.repeat(np.arange(len(held.folds)) + 1, [fold.held.size for fold in held.folds])
-    folds = labelled(held.held).assign(
-        split=split, log_odds=held.scores, probability=expit(held.scores)
-    )
-    return (
-        predictions,
-        folds,
-        None if study.features is None else study.features.assign(target=target),
-    )
-
-
-def _save(evaluation: Evaluation, output: Path) -> None:
-    """Write the result folder. `results.json` comes last, so it marks a complete one."""
-    (output / "results.json").unlink(missing_ok=True)
-    for name in _TABLES:
-        path, table = output / f"{name}.csv", getattr(evaluation, name)
-        if table is None:
-            path.unlink(missing_ok=True)
-            continue
-        with atomic(path) as partial:
-            write_table(
-                table.assign(simulated=True) if evaluation.model.simulated else table, partial
-            )
-    write_json(evaluation.model.to_table(), output / "model.json")
-    write_study_report(evaluation.results, output / "report.html")
-    write_json(evaluation.results, output / "results.json")

@@ -18,13 +18,17 @@ TableLike: TypeAlias = "pd.DataFrame | str | PathLike[str]"
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """`recipes` and their `fingerprints` are empty unless lobule made the table."""
+    """`recipes` and their `fingerprints` are empty unless lobule made the table.
+
+    The `acquisition` columns describe each row's scanner and protocol, and are not features.
+    """
 
     frame: pd.DataFrame
     recipes: dict[str, Any] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     simulated: bool = False
     folder: Path | None = None
+    acquisition: tuple[str, ...] = ()
 
     def require_settings(self, recipes: dict[str, Any], whose: str) -> None:
         """Refuse features that a recipe of the same name made with other settings."""
@@ -59,10 +63,22 @@ def read_features(table: TableLike, wanted: Sequence[str] = ()) -> FeatureTable:
         run = read_json(record, newest_version=1) if made_here else {}
     prefixes = {column.partition(".")[0] for column in frame.columns if "." in column}
     names = [name for name in run.get("fingerprints", {}) if name in prefixes]
+    measured = frame.columns
+    if names and path and path.with_name("exams.csv").exists():
+        frame = _with_exams(frame, read_table(path.with_name("exams.csv")))
     return FeatureTable(
         frame,
         {name: run["recipes"][name] for name in names},
         {name: run["fingerprints"][name] for name in names},
         bool(names and run.get("simulated")),
         path.parent if path else None,
+        tuple(frame.columns[measured.size :]),
     )
+
+
+def _with_exams(frame: pd.DataFrame, exams: pd.DataFrame) -> pd.DataFrame:
+    keys = ["patient", "exam"]
+    if not all(key in table for key in keys for table in (frame, exams)):
+        return frame
+    added = exams.drop_duplicates(keys).set_index(keys).drop(columns=frame.columns, errors="ignore")
+    return frame.join(added, on=keys)
