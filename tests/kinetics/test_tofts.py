@@ -103,6 +103,14 @@ def test_what_cannot_be_identified_is_refused(times, aif, extended, cause):
         fit_tofts(np.ones(len(times)), times, aif, extended)
 
 
+@pytest.mark.parametrize(
+    ("times", "extended"), [([90, 180, 270], False), (np.arange(11) * 30, True)]
+)
+def test_the_sparsest_samplings_that_are_fitted(times, extended):
+    fit = fit_tofts(tofts_curve(times, 0.2, 0.4, 0.03 * extended), times, "parker", extended)
+    assert fit.ktrans_per_min == pytest.approx(0.2, rel=0.01)
+
+
 def test_time_must_be_the_last_axis():
     with pytest.raises(InputError, match="time last"):
         fit_tofts(np.ones((5, 7)), FIVE)

@@ -1,8 +1,11 @@
 """The spoiled gradient echo signal, and the concentration of contrast agent behind it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lobule.core import Volume
 from lobule.errors import InputError
 
 T1_BOUNDS_MS = (1.0, 20_000.0)
@@ -82,13 +85,22 @@ def fit_t1(
             f"{np.nanmin(angles):g} to {np.nanmax(angles):g} degrees and {repetition_time_ms:g} ms."
         )
     flat = signals.reshape(-1, signals.shape[-1])
-    radians = np.broadcast_to(np.deg2rad(angles), signals.shape).reshape(flat.shape)
+    radians = np.broadcast_to(np.deg2rad(angles).reshape(-1, flat.shape[1]), flat.shape)
     t1_ms = np.empty(len(flat))
     for start in range(0, len(flat), _CHUNK):
         part = slice(start, start + _CHUNK)
         with np.errstate(divide="ignore", invalid="ignore"):
             t1_ms[part] = _gauss_newton(flat[part].T, radians[part].T, repetition_time_ms)
     return t1_ms.reshape(signals.shape[:-1])
+
+
+def fit_t1_map(
+    images: Sequence[Volume], flip_angles_deg: ArrayLike, repetition_time_ms: float
+) -> Volume:
+    """Return the T1 map, in ms, of images that share their voxels and receiver gain."""
+    grid = images[0].grid
+    signal = np.stack([image.on(grid).array for image in images], axis=-1)
+    return Volume(fit_t1(signal, flip_angles_deg, repetition_time_ms), grid)
 
 
 def _gauss_newton(

@@ -25,6 +25,16 @@ _MIN_POINTS = {False: 3, True: 6}  # without and with vp
 _MAX_ERROR = 0.125  # the relative standard error above which a sampling identifies nothing
 
 
+class Unidentifiable(InputError):
+    """The sampling times cannot determine the model's parameters."""
+
+    @property
+    def reason(self) -> str:
+        """The cause without the fix, worded for a missing value."""
+        cause = str(self).split(". ")[0]
+        return cause[0].lower() + cause[1:]
+
+
 class Status(IntEnum):
     """What became of a voxel.
 
@@ -121,7 +131,7 @@ def fit_tofts(
 
     Raises
     ------
-    InputError
+    Unidentifiable
         If the times cannot identify the model. It needs 3 samples after the bolus arrives (6 if
         extended), at which 2 % noise leaves a typical tumor's Ktrans and ve within 12.5 %.
 
@@ -213,7 +223,7 @@ class _Fitter:
             raise InputError(f"kep needs rising bounds from 1e-6 to 1000 /min; got {kep_bounds}.")
         self.sampling = _Sampling(plasma, times, extended)
         if problem := self.sampling.problem(np.ones(times.size, dtype=bool)):
-            raise InputError(problem)
+            raise Unidentifiable(problem)
         self.extended, self.min_enhancement_mm = extended, min_enhancement_mm
         low, high = np.log(kep_bounds)
         n_coarse = max(int(np.ceil((high - low) / _COARSE_STEP)), 2)

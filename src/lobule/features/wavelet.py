@@ -1,0 +1,79 @@
+"""Mean and variance of an image and its decimated wavelet bands, in each habitat."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Interval
+
+from lobule.core import Volume
+from lobule.errors import InputError
+from lobule.features.case import Case, Source
+from lobule.features.combine import Rounded
+from lobule.features.sources.habitats import Habitats
+from lobule.imaging.decimation import band_names, labelled_bands
+from lobule.schema import Feature, Missing
+
+_PRECISION = 1e-7  # of a signal stored as float32
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaveletStatistics:
+    """The statistics behind the HetWave features, for one image.
+
+    The paper's "db2 (Haar)" scores like bior1.1, which is Haar, and unlike sym2, whose filters are
+    those of the true db2. So `haar` is the default. See `labelled_bands` for `wavelet_dimensions`.
+    """
+
+    image: Source[Volume]
+    habitats: Habitats
+    wavelet: Literal["haar", "db2", "db4", "coif1", "sym2", "bior1.1"] = "haar"
+    levels: Annotated[int, Interval(ge=1, le=3)] = 2
+    wavelet_dimensions: Literal[2, 3] = 2
+
+    def __post_init__(self) -> None:
+        region = self.habitats.cam_cm.region
+        if self.wavelet_dimensions == 3 and getattr(region, "extent", None) == "slice":
+            raise InputError("A 3D wavelet needs the whole tumor. Set extent=volume as well.")
+
+    def describe(self) -> list[Feature]:
+        images = {"I": "the image"} | {
+            f"{band}_DP{level}": f"band {band} at level {level} of the {self.wavelet} transform"
+            for level in range(1, self.levels + 1)
+            for band in band_names(self.wavelet_dimensions).values()
+        }
+        return [
+            Feature(
+                f"{name}_{image}_P{number}",
+                f"{statistic} of {meaning} in habitat {number}",
+                unit,
+                "mahrooghy2015",
+                interpreted=True,
+            )
+            for number in range(1, self.habitats.n_habitats + 1)
+            for name, statistic, unit in (("Mean", "Mean", "a.u."), ("Var", "Variance", "a.u.^2"))
+            for image, meaning in images.items()
+        ]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        labels, image = case.get(self.habitats), case.get(self.image)
+        image = image.on(image.grid.upright())
+        labels = labels.on(labels.grid.upright(image.grid.plane))
+        signal = image.on(labels.grid).array.astype(float)
+        error = _PRECISION * np.abs(np.nan_to_num(signal[labels.array > 0])).mean()
+        bands = labelled_bands(image, labels, self.wavelet, self.levels, self.wavelet_dimensions)
+        images = [("I", signal, labels.array)]
+        images += [(f"{band}_DP{level}", array, where) for level, band, array, where in bands]
+
+        values: dict[str, float] = {}
+        for name, array, where in images:
+            for number in range(1, self.habitats.n_habitats + 1):
+                inside = array[where == number]
+                inside = inside[np.isfinite(inside)]
+                mean: float = Missing(f"habitat {number} holds fewer than 2 values of {name}")
+                variance = mean
+                if inside.size >= 2:
+                    mean = Rounded(inside.mean(), error)
+                    variance = Rounded(inside.var(), error * (inside.std() + error))
+                values |= {f"Mean_{name}_P{number}": mean, f"Var_{name}_P{number}": variance}
+        return values
