@@ -135,15 +135,15 @@ def test_conditions(text, n):
     assert quick(features, outcomes.assign(**{"F (T=1)": range(60)}), where=text).n == n
 
 
-def test_several_classes_run_each_against_the_rest(tmp_path):
+def test_several_classes_run_each_against_the_rest():
     features, outcomes = cohort()
     outcomes["subtype"] = ["HER2", "luminal", "TN"] * 19 + ["her2", "rare", "rare"]
-    evaluation = quick(features, outcomes, "subtype", output=tmp_path)
+    evaluation = quick(features, outcomes, "subtype")
     classes = {each["target"]: each for each in evaluation.results["classes"]}
     assert [each["n_positive"] for each in classes.values()] == [20, 19, 19]
     assert classes["subtype == HER2"]["auc"] == quick(features, outcomes).auc
     assert "rare" in evaluation.results["notes"][-1]
-    assert len(lobule.load_model(tmp_path).predict(features)) == 180
+    assert len(evaluation.model.predict(features)) == 180
 
 
 @pytest.mark.parametrize("key", ["lesion", "exam", "reader"])

@@ -128,14 +128,15 @@ def test_planted_features_are_found_and_the_audit_changes_nothing(name):
 def test_hetwave_compares_feature_groups_and_wavelets():
     rows = noise(30, 10, 10, 0)
     names = [f"hetwave.{w}_HetWave_{s}_I_P1" for w in ("haar", "db2") for s in ("Mean", "Var")]
-    names += ["hetwave.ICA_1", *(f"hetwave.standard_{i}" for i in range(5))]
+    names += ["hetwave.ICA_1", "hetwave.Standard_PE", "hetwave.Morphology_size"]
+    names += [f"hetwave.Partition_PE_P{number}" for number in (1, 2, 3)]
     table = pd.DataFrame(rows.X, columns=names).assign(y=rows.y)
     results = lobule.evaluate(table, "y", recipe="hetwave", settings=REDUCED["hetwave"]).results
     assert results["n_splits"] == 30
     assert {each["name"]: each["n_columns"] for each in results["comparisons"]} == {
         "HetWave": 4,
-        "standard": 5,
-        "HetWave and standard": 9,
+        "standard": 2,
+        "HetWave and standard": 8,
         "ICA": 1,
         "wavelet hetwave.haar": 2,
         "wavelet hetwave.db2": 2,

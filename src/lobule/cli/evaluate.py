@@ -1,11 +1,12 @@
 """`lobule evaluate`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from lobule.cli.options import Output, RandomState, Settings
+from lobule.cli.options import Output, RandomState, Scheduler, Settings
 from lobule.cli.progress import progress_bars
 
 
@@ -35,6 +36,7 @@ def evaluate(
     settings: Settings = None,
     random_state: RandomState = 0,
     jobs: int = 1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Validate a model of an outcome without leaks; write the model and a report.
 
@@ -84,9 +86,10 @@ def evaluate(
     jobs
         How many folds to run at once.
     """
+    from lobule.cohort.cluster import connect
     from lobule.workflows import evaluate as workflow
 
-    with progress_bars() as progress:
+    with connect(scheduler) if scheduler else nullcontext() as client, progress_bars() as progress:
         evaluation = workflow.evaluate(
             features,
             target,
@@ -111,6 +114,7 @@ def evaluate(
             audit=audit,
             random_state=random_state,
             jobs=jobs,
+            executor=client and client.get_executor(pure=False),
             progress=progress,
         )
     print(evaluation)

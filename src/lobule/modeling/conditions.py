@@ -4,11 +4,13 @@ import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
 
 from lobule.errors import InputError
+from lobule.schema import plain_name
 from lobule.settings import suggest
 
 MAX_CLASSES = 10
@@ -20,17 +22,20 @@ _YES = {"1", "true", "yes", "y", "positive", "pos", "+", "high", "malignant", "p
 _NEGATED = re.compile(r"(no|non|not)\b|non")
 
 
-def plain(name: Any) -> str:
-    """Return a column's name without case and spacing, for matching."""
-    return "".join(str(name).casefold().split())
+_plain = lru_cache(maxsize=1 << 16)(plain_name)
 
 
 def find(name: str, columns: Iterable[str]) -> str | None:
-    """Return the column called `name`, exactly or else ignoring case and spacing."""
+    """Return the column called `name`, or the only one that is spelled alike."""
     columns = list(columns)
-    if name in columns:
-        return name
-    return next((column for column in columns if plain(column) == plain(_unquoted(name))), None)
+    for exact in (name, _unquoted(name)):
+        if exact in columns:
+            return exact
+    wanted = _plain(_unquoted(name))
+    alike = [column for column in columns if _plain(column) == wanted]
+    if len(alike) > 1:
+        raise InputError(f"{name!r} could be any of the columns {alike}. Spell it exactly.")
+    return alike[0] if alike else None
 
 
 def require(name: str, columns: Iterable[str], role: str) -> str:

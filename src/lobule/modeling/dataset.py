@@ -18,7 +18,6 @@ from lobule.modeling.conditions import (
     named_columns,
     numbers,
     parse_target,
-    plain,
     require,
     spelled,
 )
@@ -34,14 +33,13 @@ from lobule.modeling.keys import listed
 from lobule.modeling.prepare import Impute, correlations
 from lobule.modeling.rows import Floats, Labels, Rows
 from lobule.modeling.statistics import column_aucs, ranks
+from lobule.schema import plain_name
 
 MAX_ROWS = 50_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 50_000_000
 
-_OF_PATIENTS = re.compile(
-    r"age(_?at_?(screening|diagnosis)|_?years)?|er|pr|hr|her2|summary.volume_ml"
-)
+_OF_PATIENTS = re.compile(r"age(at(screening|diagnosis)|years)?|er|pr|hr|her2|summaryvolumeml")
 _OF_SCANS = re.compile(r"manufacturer|vendor|scanner|site")
 
 
@@ -193,8 +191,8 @@ def _described(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the columns that describe the patients, and those that describe their scans."""
     asked = [require(name, table.columns, "--describe") for name in question.describe]
-    cohort = [c for c in table.columns if _OF_PATIENTS.fullmatch(plain(c))] + clinical + asked
-    scans = [c for c in table.columns if c == scanner or _OF_SCANS.fullmatch(plain(c))]
+    cohort = [c for c in table.columns if _OF_PATIENTS.fullmatch(plain_name(c))] + clinical + asked
+    scans = [c for c in table.columns if c == scanner or _OF_SCANS.fullmatch(plain_name(c))]
     scans = list(dict.fromkeys([*scans, *table.columns.intersection(question.acquisition)]))
     cohort = [c for c in dict.fromkeys(cohort) if c not in scans and not identify.is_identifier(c)]
     return table[cohort], table[scans]

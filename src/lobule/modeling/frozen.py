@@ -13,13 +13,15 @@ from scipy.special import expit
 
 from lobule.errors import InputError
 from lobule.modeling import rules
-from lobule.modeling.conditions import plain, spelled
+from lobule.modeling.conditions import spelled
 from lobule.modeling.inputs import Input, average_readers, encode, levels
 from lobule.modeling.keys import listed, patient_columns, refuse_duplicates, row_keys
 from lobule.modeling.rows import Floats, Rows
+from lobule.schema import plain_name
 from lobule.version import __version__
 
 FORMAT_VERSION = 1
+FAR = 3
 SIMULATED = "The data is simulated: these results say nothing about real patients."
 
 _RULES: dict[str, type] = {
@@ -67,11 +69,11 @@ class Outcome:
         """Score rows of inputs; a row that lacks over half of them gets no probability.
 
         A row is outside the training range if a tenth of its inputs are, or if one lies beyond
-        the range by more than the range's width.
+        the range by more than `FAR` times the range's width.
         """
         names, missing = np.array(list(map(str, self.inputs))), np.isnan(X)
         excess = np.fmax(self.low - X, X - self.high) / (self.high - self.low)
-        outside = ((excess > 0).mean(axis=1) >= 0.1) | (excess > 1).any(axis=1)
+        outside = ((excess > 0).mean(axis=1) >= 0.1) | (excess > FAR).any(axis=1)
         chance = np.where(missing.mean(axis=1) > 0.5, np.nan, expit(self.predictor(X, scanners)))
         notes: list[list[str]] = [[] for _ in X]
         for row in np.flatnonzero(outside):
@@ -90,6 +92,7 @@ class Outcome:
                 "probability": chance,
                 "predicted": called.mask(np.isnan(chance)),
                 "outside_training_range": outside,
+                "inputs_outside": (excess > 0).sum(axis=1),
                 "notes": [" ".join(each) for each in notes],
             }
         )
@@ -167,8 +170,8 @@ class Model:
         return predictions.assign(simulated=True) if self.simulated else predictions
 
     def _renamed(self, table: pd.DataFrame) -> pd.DataFrame:
-        loosely = {plain(column): column for column in table.columns}
-        found = {c: c if c in table.columns else loosely.get(plain(c)) for c in self.columns}
+        loosely = {plain_name(column): column for column in table.columns}
+        found = {c: c if c in table.columns else loosely.get(plain_name(c)) for c in self.columns}
         if lacking := [repr(column) for column, name in found.items() if name is None]:
             raise InputError(
                 f"The table lacks {len(lacking)} of the model's {len(found)} columns: "

@@ -112,6 +112,7 @@ def check_outcomes(
     outcomes: TableLike,
     columns: Sequence[str] = (),
     recipe: Protocol | Recipe | str | PathLike[str] | None = None,
+    settings: Sequence[str] = (),
     where: Sequence[str] = (),
     clinical: Sequence[str] = (),
     ids: Sequence[str] = (),
@@ -125,6 +126,7 @@ def check_outcomes(
     def answerable(text: str) -> bool:
         return not any(find(name, columns) for name in named_columns(text))
 
+    protocol = _protocol(recipe, _texts(settings), None, None, None)
     if not answerable(target):
         return
     where, clinical = (tuple(filter(answerable, _texts(each))) for each in (where, clinical))
@@ -133,7 +135,7 @@ def check_outcomes(
     )
     stand_in = keys.assign(**{"stand-in": np.random.default_rng(0).normal(size=len(keys))})
     dataset = assemble(stand_in, as_frame(outcomes, question.named_columns()), question)
-    _large_enough(dataset, _protocol(recipe, (), None, None, None))
+    _large_enough(dataset, protocol)
 
 
 def _texts(value: Sequence[str]) -> tuple[str, ...]:

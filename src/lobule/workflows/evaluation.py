@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import expit
 
 from lobule.errors import InputError
-from lobule.io.tables import write_table
 from lobule.modeling.dataset import Dataset
 from lobule.modeling.describe import by_outcome
 from lobule.modeling.frozen import SIMULATED, Model, Outcome
@@ -18,9 +17,10 @@ from lobule.modeling.study import Study
 from lobule.report.study import conclusions, notebook_html, write_study_report
 from lobule.report.study_figures import plot
 from lobule.settings import suggest
-from lobule.store import atomic, digest, program, write_json
+from lobule.store import digest, program, write_json
 from lobule.version import __version__
 from lobule.workflows.feature_tables import FeatureTable
+from lobule.workflows.table import save_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,10 +171,7 @@ def save(evaluation: Evaluation, output: Path) -> None:
         if table is None:
             path.unlink(missing_ok=True)
             continue
-        with atomic(path) as partial:
-            write_table(
-                table.assign(simulated=True) if evaluation.model.simulated else table, partial
-            )
+        save_table(table.assign(simulated=True) if evaluation.model.simulated else table, path)
     write_json(evaluation.model.to_table(), output / "model.json")
     write_study_report(evaluation.results, output)
     write_json(evaluation.results, output / "results.json")

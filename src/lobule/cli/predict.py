@@ -1,0 +1,88 @@
+"""`lobule predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from lobule.cli.options import Jobs, Output
+from lobule.cli.progress import progress_bars
+from lobule.errors import InputError
+
+Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+MAX_PRINTED = 5
+
+
+def predict(
+    model: Path,
+    source: Path,
+    /,
+    *,
+    output: Output,
+    clinical: list[str] | None = None,
+    ids: Annotated[list[str] | None, Parameter(name="--id")] = None,
+    mask: Path | None = None,
+    segment: str | None = None,
+    box: str | None = None,
+    seed: Numbers = None,
+    times: Numbers = None,
+    series: str | None = None,
+    jobs: Jobs = None,
+) -> int:
+    """Apply a saved model to a feature table, a manifest or an exam.
+
+    Parameters
+    ----------
+    model
+        The model.json that `evaluate` wrote.
+    source
+        A feature table, a manifest or an exam. Images are measured with the model's recipes.
+    clinical
+        The model's clinical columns: one table, or COLUMN=VALUE for each.
+    ids
+        The column of patient IDs, if it is not found.
+    mask
+        For one exam, as in `analyze`; so are the next five.
+    segment
+        Which of the mask's segments to use.
+    box
+        A box round the tumor.
+    seed
+        A point in the tumor.
+    times
+        Seconds from injection to the centre of each phase.
+    series
+        The series numbers of the DCE phases.
+    """
+    from lobule.workflows import predict as workflow
+
+    with progress_bars() as progress:
+        table = workflow.predict(
+            model,
+            source,
+            output,
+            clinical=_clinical(clinical or []),
+            ids=ids or (),
+            jobs=jobs,
+            progress=progress,
+            mask=mask,
+            segment=segment,
+            box=box,
+            seed=seed,
+            times_s=times,
+            series=series,
+        )
+    scored = table.dropna(subset="probability")
+    for row in scored.itertuples() if len(scored) <= MAX_PRINTED else ():
+        print(f"{row.patient}: {row.target} has probability {row.probability:.3f}. {row.notes}")
+    outside = scored.outside_training_range.sum()
+    print(f"Scored {len(scored)} of {len(table)}, {outside} outside the training range: {output}")
+    return 3 if table.notes.str.startswith(workflow.NOT_MEASURED).any() else 0
+
+
+def _clinical(given: list[str]) -> str | dict[str, str] | None:
+    if len(given) == 1 and ("=" not in given[0] or Path(given[0]).exists()):
+        return given[0]
+    if not all("=" in each for each in given):
+        raise InputError("Give --clinical one table, or COLUMN=VALUE once for each column.")
+    return dict(each.rsplit("=", 1) for each in given) or None

@@ -1,0 +1,159 @@
+"""A saved model applied to a feature table, a manifest or an exam."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lobule.errors import InputError
+from lobule.modeling.conditions import find, require
+from lobule.modeling.frozen import SIMULATED, Model, load_model
+from lobule.modeling.keys import listed, match
+from lobule.recipes import Recipe
+from lobule.schema import Progress
+from lobule.workflows.feature_tables import FeatureTable, TableLike, as_frame, read_features
+from lobule.workflows.table import save_table
+
+if TYPE_CHECKING:
+    from lobule.core import Exam
+
+NOT_MEASURED = "Not measured"
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
+
+logger = logging.getLogger(__name__)
+
+
+def predict(
+    model: Model | str | PathLike[str],
+    source: "TableLike | Exam",
+    output: str | PathLike[str] | None = None,
+    *,
+    clinical: "TableLike | Mapping[str, Any] | None" = None,
+    ids: Sequence[str] = (),
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    **exam_options: Any,
+) -> pd.DataFrame:
+    """Return each lesion's probability, and write it to `output` if that is given.
+
+    Images are measured with the model's own recipes. A manifest's features are kept in a folder
+    beside `output`, so that a stopped run resumes.
+
+    Parameters
+    ----------
+    clinical
+        The model's other columns: a table to join by patient, or one value for each.
+    exam_options
+        `mask`, `box`, `seed` and the rest, as in `analyze`; only for one exam.
+    """
+    if output is not None:
+        _check_output(Path(output), [model, source, clinical])
+    model = model if isinstance(model, Model) else load_model(model)
+    options = {key: value for key, value in exam_options.items() if value is not None}
+    failures = None
+    if not _is_table(source):
+        table = _from_exam(source, _recipes(model, clinical), options)
+    elif options:
+        raise InputError(f"{listed(options)} can be given for one exam, but not for a table.")
+    else:
+        table = read_features(source, model.columns)
+        if find("path", table.frame.columns) and not find(model.columns[0], table.frame.columns):
+            table, failures = _from_manifest(
+                source, _recipes(model, clinical), output, jobs, progress
+            )
+    table.require_settings(model.recipes, "the model's")
+    if model.recipes and not table.recipes:
+        logger.warning("No run.json came with these features, so their settings are unchecked.")
+    frame = _with_clinical(table.frame, clinical, model, ids)
+    predictions = model.predict(frame, ids=ids)
+    if failures is not None and len(failures):
+        failed = failures.assign(notes=f"{NOT_MEASURED}: " + failures.cause).drop(columns="cause")
+        predictions = pd.concat([predictions, failed], ignore_index=True)
+    if model.simulated or table.simulated:
+        logger.warning(SIMULATED)
+        predictions["simulated"] = True
+    if output is not None:
+        save_table(predictions, Path(output))
+    return predictions
+
+
+def _check_output(output: Path, inputs: list[Any]) -> None:
+    paths = [Path(each) for each in inputs if isinstance(each, str | PathLike)]
+    paths += [path / name for path in paths for name in ("features.csv", "model.json")]
+    if output.is_dir() or output.resolve() in [path.resolve() for path in paths]:
+        raise InputError(f"{output} is a folder or an input. Name a new file for the predictions.")
+
+
+def _is_table(source: Any) -> bool:
+    if not isinstance(source, str | PathLike):
+        return isinstance(source, pd.DataFrame)
+    suffix = Path(source).suffix.lower().partition("#")[0]
+    return suffix in _TABLE_SUFFIXES or Path(source, "features.csv").is_file()
+
+
+def _recipes(model: Model, clinical: Any) -> list[Recipe]:
+    """Return the model's recipes, once it is sure that measuring will give all that it needs."""
+    if not model.recipes:
+        raise InputError(
+            "This model was trained on a table with no record of how it was made, so lobule cannot "
+            "measure images for it. Give a table of the same features."
+        )
+    recipes = [Recipe.from_table(table) for table in model.recipes.values()]
+    made = {feature.name for recipe in recipes for feature in recipe.describe()}
+    others = [column for column in model.columns if column not in made]
+    given = [] if clinical is None else clinical
+    given = list(given if isinstance(given, Mapping | list) else as_frame(given, others))
+    if lacking := [column for column in others if not find(column, given)]:
+        raise InputError(
+            f"The model also needs {listed(lacking)}. Give --clinical a table, or COLUMN=VALUE."
+        )
+    return recipes
+
+
+def _from_exam(source: Any, recipes: list[Recipe], options: dict[str, Any]) -> FeatureTable:
+    from lobule.workflows.extract import extract
+
+    row = extract(source, recipes, **options)
+    for name, sentence in row.attrs["flags"].items():
+        logger.warning("Flag, %s: %s", name, sentence)
+    return read_features(row)
+
+
+def _from_manifest(
+    source: Any, recipes: list[Recipe], output: Any, jobs: int | None, progress: Progress | None
+) -> tuple[FeatureTable, pd.DataFrame]:
+    from lobule.workflows.cohort import run_cohort
+
+    kept = output and nullcontext(Path(output).with_name(f"{Path(output).stem}-features"))
+    with kept or TemporaryDirectory() as folder:
+        cohort = run_cohort(source, folder, recipes, jobs=jobs, progress=progress)
+        if cohort.features.empty:
+            raise InputError(f"No exam could be measured. The first: {cohort.failures.cause[0]}")
+        return read_features(folder), cohort.failures
+
+
+def _with_clinical(
+    frame: pd.DataFrame, clinical: Any, model: Model, ids: Sequence[str]
+) -> pd.DataFrame:
+    if clinical is None:
+        return frame
+    if isinstance(clinical, Mapping):
+        return frame.assign(
+            **{require(k, model.columns, "--clinical"): v for k, v in clinical.items()}
+        )
+    wanted = [column for column in model.columns if not find(column, frame.columns)]
+    table = as_frame(clinical, wanted).reset_index(drop=True)
+    found = match(frame, table, ids)
+    if found.without_outcome:
+        raise InputError(
+            f"The clinical table lacks {listed(found.without_outcome)}. Add them; a value that is "
+            "unknown may stay empty."
+        )
+    columns = [column for name in wanted if (column := find(name, table.columns))]
+    beside = table[columns].reindex(found.positions).reset_index(drop=True)
+    return pd.concat([frame.reset_index(drop=True), beside], axis=1)
