@@ -73,7 +73,7 @@ def read_converted_exam(
 ) -> Exam:
     """Read phases from image files, which their names put in order unless they are `in_order`."""
     phases, reasons = (files, {}) if in_order or len(files) == 1 else order_phases(files)
-    volumes, grid = _stack(phases)
+    volumes, grid, mended = _stack(phases)
     start, times, notes = select_phases(volumes, times_s)
     if times is None:
         notes.append(
@@ -84,12 +84,12 @@ def read_converted_exam(
         dce=Dce(volumes[start:], grid, times),
         patient_id=phases[0].absolute().parent.name,
         series=tuple(f"{file.name}: {why}" for file, why in (used | reasons).items()),
-        assumptions=tuple(notes),
+        assumptions=(*notes, *mended),
         flags=signal_doubts(volumes[start:]),
     )
 
 
-def _stack(files: Sequence[Path]) -> tuple[NDArray[Any], Grid]:
+def _stack(files: Sequence[Path]) -> tuple[NDArray[Any], Grid, tuple[str, ...]]:
     """Join the files' volumes, as int16 where that holds them: it subtracts without wrapping."""
     arrays, grid = [], None
     for file in files:
@@ -108,16 +108,18 @@ def _stack(files: Sequence[Path]) -> tuple[NDArray[Any], Grid]:
             array = array.astype(np.int16 if short else np.float32, copy=False)
         arrays.append(array)
     assert grid is not None
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), grid
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), grid, image.notes
 
 
 def _named(files: Sequence[Path], pattern: str) -> list[Path]:
-    """Return the files with a telling word in the part of the path that sets them apart."""
-    root = os.path.commonpath(files) if len(files) > 1 else files[0].parent
+    """Return the files with a telling word, unless it is part of the exam's own name."""
     word = re.compile(rf"(?<![a-z])({pattern})(?![a-z])")
-    found = {file: set(word.findall(str(file.relative_to(root)).lower())) for file in files}
-    shared = set.intersection(*found.values())
-    return [file for file in files if found[file] - shared]
+    root = os.path.commonpath([file.absolute().parent for file in files])
+    names = {file: str(file.absolute().relative_to(root)).lower() for file in files}
+    found = {file: set(word.findall(name)) for file, name in names.items()}
+    before = [file for file in files if says_pre(file.name) or _place(file)[-1:] == [0]]
+    own = set.intersection(*(found[file] for file in before or files))
+    return [file for file in files if found[file] - own]
 
 
 def _pattern(file: Path) -> tuple[str, ...]:

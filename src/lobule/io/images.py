@@ -25,6 +25,7 @@ SUFFIXES = (*NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")
 # NIfTI takes (column, row, slice) to RAS. Both changes are their own inverse.
 _RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSE = [2, 1, 0, 3]
+_MENDED = ("The file's axes were not quite at right angles, and were made so.",)
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 
 
@@ -35,6 +36,7 @@ class ImageFile:
     arrays: NDArray[Any]
     grid: Grid
     fields: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 def is_image_file(path: str | os.PathLike[str]) -> bool:
@@ -106,9 +108,13 @@ def _read_nifti(path: Path) -> ImageFile:
         array = np.asanyarray(image.dataobj)
     affine = (_RAS @ image.affine)[:, _REVERSE]
     affine[:3] *= _MILLIMETRES.get(int(image.header["xyzt_units"]) & 7, 1.0)
-    grid = Grid((*shape, 1, 1)[2::-1], affine)
+    stated = Grid((*shape, 1, 1)[2::-1], affine)
+    left, _, right = np.linalg.svd(stated.directions)  # the nearest axes that are at right angles
+    affine[:3, :3] = left @ right * stated.spacing_mm
+    mended = np.abs(left @ right - stated.directions).max() > 1e-5
+    grid = Grid(stated.shape, affine) if mended else stated
     arrays = array.T.reshape(-1, *grid.shape).astype(array.dtype.newbyteorder("="), copy=False)
-    return ImageFile(arrays, grid)
+    return ImageFile(arrays, grid, notes=_MENDED if mended else ())
 
 
 def _read_itk(path: Path) -> ImageFile:

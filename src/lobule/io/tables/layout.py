@@ -15,7 +15,7 @@ from lobule.schema import plain_name
 log = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 50
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd|min|max|count)\b:?( .*)?")
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd|min|max|count)\b:?( \D.*)?")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,119 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from lobule import InputError
+from lobule.io.tables import find_column, read_table, write_table
+
+CLEAN = "Patient ID,size,site\n007,1.5,A\n008,,B\n010,1234.25,A\n"
+EXPECTED = pd.DataFrame(
+    {"Patient ID": ["007", "008", "010"], "size": [1.5, np.nan, 1234.25], "site": ["A", "B", "A"]}
+)
+
+
+def read(text, tmp_path, /, **options):
+    (tmp_path / "t.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_table(tmp_path / "t.csv", **options).reset_index(drop=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+        CLEAN.replace("1234.25", '"1,234.25"'),
+        CLEAN.replace(",", " , "),
+        "Breast study, 2024\n\n" + CLEAN,
+        "Who,Imaging,\n" + CLEAN.replace("site\n", "site\n,mm,A=main B=branch\n"),
+        CLEAN.replace("\n", "\n,,\n\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace(",,", ",NC,"),
+        CLEAN.replace(",,", ",-,"),
+        CLEAN + "\n,617.9,\n",
+        CLEAN + "Mean,617.9,\n",
+        CLEAN + "\nExported from the registry\n",
+        CLEAN.replace("010", "Patient ID,size,site\n010"),
+    ],
+)
+def test_a_table_as_people_save_it(text, tmp_path):
+    assert_frame_equal(read(text, tmp_path), EXPECTED)
+
+
+def test_parquet(tmp_path):
+    EXPECTED.to_parquet(tmp_path / "t.parquet")
+    assert_frame_equal(read_table(tmp_path / "t.parquet").reset_index(drop=True), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('id,size\n1,"1,234"\n', "decimal or a thousands"),
+        ("id,box\n1,rows=1:2,columns=1:2\n", "Line 2 has more cells"),
+        ('id,note\n1,"open\n2,b\n', "quotation mark"),
+        ("id,name\n1,Zo\xeb\n".encode("cp1252"), "UTF-8"),
+        ("id,size\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_an_ambiguous_or_broken_table_is_refused(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(text, tmp_path)
+
+
+def test_sparse_rows_of_a_manifest_are_data(tmp_path):
+    text = "patient,path,box\n,exams/a,\nP2,exams/b,rows=1\n\n,exams/c d,\n"
+    assert list(read(text, tmp_path, text=True)["path"]) == ["exams/a", "exams/b", "exams/c d"]
+
+
+def test_numbers_stay_numbers_and_codes_stay_text(tmp_path):
+    table = read("ID,original_glcm_Id,code,lot,score\n1,0.5,01,1_2,<5\n2,1,02,1_3,7\n", tmp_path)
+    assert list(table.select_dtypes("number")) == ["original_glcm_Id"]
+
+
+def test_repeated_names_do_not_pass_for_one(tmp_path):
+    with pytest.raises(InputError, match=r"no column 'size'.*size \(2\)"):
+        find_column(read("id,size,size\n1,2,3\n", tmp_path), "size")
+
+
+def test_sheets_are_chosen_by_their_columns_and_joined_by_their_key(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheets = {"ages": [(1001, 40), (1002, 50)], "pCR": [(1002, 1), (1001, 0)]}
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in [("SUBJECTID", name), *rows]:
+            sheet.append(row)
+    book.save(tmp_path / "b.xlsx")
+    joined = read_table(tmp_path / "b.xlsx", wanted=["Ages", "pcr"])
+    assert joined.to_numpy().tolist() == [["1001", 40, 0], ["1002", 50, 1]]
+    assert list(read_table(f"{tmp_path}/b.xlsx#pCR")) == ["SUBJECTID", "pCR"]
+    with pytest.raises(InputError, match="any of the sheets ages, pCR"):
+        read_table(tmp_path / "b.xlsx")
+
+
+IDS = st.text("=+-@'\",;\t 07aé./", min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(IDS, st.floats(allow_nan=False, allow_infinity=False)), min_size=1))
+def test_what_is_written_reads_back_and_is_no_formula(tmp_path_factory, rows):
+    path, table = (
+        tmp_path_factory.mktemp("t") / "t.csv",
+        pd.DataFrame(rows, columns=["patient", "x"]),
+    )
+    write_table(table.assign(exam="1"), path)
+    assert read_table(path)[["patient", "x"]].to_numpy().tolist() == table.to_numpy().tolist()
+    assert not pd.read_csv(path, dtype=str)["patient"].str.match(r"[=+\-@]").any()
+
+
+def test_the_duke_workbook_with_its_three_header_rows(reference):
+    table = read_table(reference / "tables/duke/Clinical_and_Other_Features.xlsx")
+    scores = table["Oncotype score"]
+    assert (len(table), scores.count(), (scores >= 31).sum()) == (922, 261, 23)

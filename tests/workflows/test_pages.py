@@ -1,0 +1,100 @@
+"""The exam report and the review page, in a browser."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import lobule
+import scanner_files as files
+from lobule.io.tables import read_table
+from lobule.phantom import storage_orders
+from lobule.report.saved import SavedExam
+from scanner_files import BOX
+
+MARKUP = "</script><img src=x onerror=alert(1)>'\""
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pages")
+    names = [f"dyn {MARKUP}"] * 4
+    good = files.save(files.series_per_phase(files.signal(), names=names), root / "good")
+    weak = files.save(files.series_per_phase(files.signal(curve=(1, 1.2, 1.2, 1.2))), root / "weak")
+    manifest = pd.DataFrame(
+        {
+            "patient": [MARKUP, "=weak", MARKUP],
+            "exam": ["T0", "T0", "T1"],
+            "path": [good, weak, good],
+        }
+    )
+    lobule.run_cohort(manifest.assign(box=BOX), root / "out", "summary", jobs=1)
+    return root / "out"
+
+
+def test_the_viewer_follows_the_wheel_the_keys_and_the_overlays(page, cohort):
+    page.goto(next(cohort.glob("exams/script*T0*/report.html")).as_uri())
+    page.wait_for_selector("#map")
+    assert MARKUP in page.inner_text("h1")
+    assert f'"dyn {MARKUP}"' in page.inner_text("main")
+    canvas, seen = page.locator("#lesion canvas"), set()
+
+    def is_new():
+        picture = canvas.evaluate("canvas => canvas.toDataURL()")
+        return picture not in seen and not seen.add(picture)
+
+    assert is_new()
+    assert page.inner_text("#lesion output") == "Slice 3"
+    canvas.click()
+    page.mouse.wheel(0, 100)
+    page.wait_for_selector("#lesion output:text('Slice 4')")
+    assert is_new()
+    for action in (
+        lambda: page.keyboard.press("ArrowDown"),
+        lambda: page.keyboard.press("ArrowRight"),
+        lambda: page.fill("#lesion .window", "100"),
+        lambda: page.uncheck("[name=tumor]"),
+        lambda: page.select_option("#map", "ser"),
+    ):
+        action()
+        assert is_new()
+
+
+def test_decisions_survive_a_reload_and_reach_the_csv(page, cohort):
+    page.goto((cohort / "review.html").as_uri())
+    assert page.locator(".card h3").all_text_contents() == ["=weak", MARKUP, MARKUP]
+    for key in "rrua":
+        page.keyboard.press(key)
+    page.reload()
+    assert page.inner_text("#bar output") == "1 accepted, 1 rejected, 1 to go"
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(cohort / "review.csv")
+    assert '"\'=weak"' in (cohort / "review.csv").read_text()
+    decisions = read_table(cohort / "review.csv").fillna("")
+    assert decisions[["patient", "decision"]].to_numpy().tolist() == [
+        ["=weak", "reject"],
+        [MARKUP, "accept"],
+        [MARKUP, ""],
+    ]
+
+
+def test_visits_open_side_by_side(page, cohort):
+    page.goto((cohort / "review.html").as_uri())
+    page.click(".visits summary")
+    page.locator("iframe").first.scroll_into_view_if_needed()
+    titles = [page.frame_locator("iframe").nth(i).locator("h1").inner_text() for i in range(2)]
+    assert titles == [f"{MARKUP}, exam {visit}" for visit in ("T0", "T1")]
+
+
+@pytest.mark.parametrize("order", [0, 13, 47])
+def test_the_side_labelled_r_is_the_patients_right(order, tmp_path):
+    exam = files.exam_of(files.signal(), files.TIMES_S)
+    rightmost = files.tumor_array() * 0
+    rightmost[3, 5:8, :2] = 1  # the grid's columns run to the patient's left
+    mask = lobule.core.Mask(rightmost, files.GRID)
+    stored = replace(exam, dce=exam.dce.on(storage_orders(files.GRID)[order]))
+    lobule.analyze(stored, tmp_path, "summary", mask=mask)
+    arrays = SavedExam.load(tmp_path).arrays
+    assert list(arrays["sides"]) == ["A", "P", "R", "L"]
+    assert arrays["whole/masks/tumor"][..., :2].sum() == 6
