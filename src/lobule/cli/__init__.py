@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from lobule.errors import InputError
 from lobule.version import __version__
 
-COMMANDS = ("analyze", "scan", "extract", "evaluate", "recipes")
+COMMANDS = ("demo", "analyze", "scan", "extract", "evaluate", "predict", "study", "recipes")
 
 
 class _ToStandardError(logging.Handler):
