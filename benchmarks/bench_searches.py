@@ -15,7 +15,6 @@ from sklearn.preprocessing import scale
 from lobule.modeling import FloatingSearch, GeneticSearch, Rows, WrapperSearch
 from lobule.modeling.schemes import inner_folds
 
-PLANTED = {0, 1}
 utilities.sklearn_version = "1.9"  # mlxtend compares versions as text, and takes 1.10 for old
 
 
@@ -37,10 +36,6 @@ def stepwise(rows, estimator, size, scoring, floating):
 
 def same(ours, theirs):
     np.testing.assert_array_equal(ours, theirs)
-
-
-def both_find_the_signal(ours, theirs):
-    assert set(ours) & set(theirs) >= PLANTED, f"{ours} and {theirs}"
 
 
 def genetic():
@@ -91,12 +86,19 @@ def wrapper():
         max_iter=500,
         random_state=0,
     )
+
+    def as_good(ours, theirs):
+        merit = WrapperSearch().network_merit(rows, rows.rng())
+        our_merit, their_merit = (merit(tuple(s[:-1]), s[-1:])[0] for s in (ours, theirs))
+        assert ours[0] == theirs[0] == 0, f"{ours} or {theirs} lacks the strongest column"
+        assert our_merit >= their_merit, f"{our_merit:.3f} is below {their_merit:.3f}"
+
     compare(
         "Wrapper + network, one fold of 68 x 39",
         ours=lambda: WrapperSearch().learn(rows),
         peer="mlxtend",
         theirs=lambda: stepwise(rows, network, 5, "balanced_accuracy", floating=False),
-        check=both_find_the_signal,
+        check=as_good,
         must=20,
         goal=100,
     )

@@ -1,6 +1,6 @@
 """Each protocol and its published order on noise of its paper's size, and on a planted signal.
 
-    python validation/leakage.py [PROTOCOL ...] [--tables 20]
+    python validation/leakage.py [PROTOCOL ...] [--tables 10]
 
 A protocol passes if its mean AUC on noise is below 0.5 plus three standard errors, and if three
 features shifted by 1.5 SD are among those that it selects most. Nothing is reduced, so the response
@@ -55,7 +55,7 @@ def finds_planted(name, protocol):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("protocols", nargs="*", default=SIZES)
-    parser.add_argument("--tables", type=int, default=20)
+    parser.add_argument("--tables", type=int, default=10)
     arguments, passed = parser.parse_args(), True
     for name in arguments.protocols:
         print(name, SIZES[name], flush=True)

@@ -82,6 +82,7 @@ def test_only_numeric_columns_of_the_feature_table_become_features():
         "Unnamed: 0": np.arange(60),
         "scan_id": np.arange(60),
         "side": "L",
+        "TCIA": np.arange(60)[::-1] + 1000,
         "age": outcomes.age,
     }
     evaluation = quick(features.assign(**extra, glcm_Id=features["r.f1"] ** 2), outcomes)

@@ -19,7 +19,8 @@ from lobule.modeling.schemes import inner_folds
 
 SIGNAL_TO_NOISE = np.geomspace(0.003, 30, 13)
 INNER_FOLDS = 5
-LEAST_SLOPE = 0.2
+LIKELY_SLOPE, LEAST_SLOPE = 1.5, 0.3  # log odds per unit of score; 2 would take it at face value
+CLINICAL_PENALTY = 4.0  # a prior SD of 0.5 log odds per SD
 
 
 @lru_cache(maxsize=8)
@@ -70,7 +71,7 @@ class AdaptiveRidge(Classifier):
     shrinkage is averaged over, not tuned.
 
     A logistic regression on scores from inner folds then calibrates the score, and adds any
-    clinical columns to it almost unshrunk.
+    clinical columns to it under a far weaker penalty.
     """
 
     focus: Annotated[float, Ge(0), Le(1)] = 0.7
@@ -105,8 +106,9 @@ class AdaptiveRidge(Classifier):
 
 def _stack(scores: Floats, clinical: Floats, y: Labels) -> Linear:
     """Weigh the score and the clinical columns. Chance may not turn the score upside down."""
-    penalty = np.append(0.1, np.ones(clinical.shape[1]))
-    stack, _ = fit_logistic(np.column_stack([scores, clinical]), y, penalty)
+    penalty = np.append(1.0, np.full(clinical.shape[1], CLINICAL_PENALTY))
+    prior = np.append(LIKELY_SLOPE, np.zeros(clinical.shape[1]))
+    stack, _ = fit_logistic(np.column_stack([scores, clinical]), y, penalty, prior)
     if stack.weights[0] >= LEAST_SLOPE:
         return stack
     alone, _ = fit_logistic(clinical, y, penalty[1:])

@@ -263,10 +263,12 @@ def _features(
     if question.recipes and not question.include:
         added = [c for c in columns if c.partition(".")[0] not in question.recipes]
         account.left_out([c for c in added if not identify.is_identifier(c)], "made by no recipe")
-        columns = [column for column in columns if column not in added]
+        columns = [column for column in columns if column.partition(".")[0] in question.recipes]
     unwanted = set(matching(columns, question.exclude))
     columns = [c for c in matching(columns, question.include or ["*"]) if c not in unwanted]
-    identifiers = [c for c in columns if identify.is_identifier(c) and c not in question.include]
+    serial = identify.serial_columns(table)
+    identifiers = [c for c in columns if c in serial or identify.is_identifier(c)]
+    identifiers = [column for column in identifiers if column not in question.include]
     not_numeric = set(table.columns) - set(table.select_dtypes(["number", "bool"]).columns)
     text = [c for c in columns if c in not_numeric and c not in identifiers and is_text(table[c])]
     parts = identify.part_columns(table).values()
@@ -303,6 +305,11 @@ def _lesions(
                 'Correct it, or keep one reader with --where "reader == NAME".'
             )
         account.keep(lesions, pd.Series(True, lesions.index), "readers averaged")
+    if "exam" in lesions and lesions.groupby("patient").exam.nunique().max() > 1:
+        account.notes.append(
+            "Some patients have several exams, and each is scored alone. To predict from one "
+            'visit, keep it with --where, as in "exam == T0".'
+        )
     return lesions, X
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from lobule.errors import InputError
@@ -40,6 +41,23 @@ def is_identifier(name: str) -> bool:
     patterns = (_PATIENT, _CASE, _SERIAL, _PERSONAL, *_PARTS.values())
     by_word = _LAST_WORD.search(name) and "glcm" not in name.casefold()
     return bool(by_word or any(pattern.fullmatch(_letters(name)) for pattern in patterns))
+
+
+def serial_columns(table: pd.DataFrame) -> list[str]:
+    """Return the columns that number the rows, whatever they are called.
+
+    They hold distinct whole numbers with no gap; or, in the first column, in rising order.
+    """
+    numeric = table.select_dtypes("number")
+    values = numeric.to_numpy(float)
+    if len(values) < 20:
+        return []
+    with np.errstate(invalid="ignore"):
+        whole = np.flatnonzero((values == np.round(values)).all(axis=0))
+        steps = np.diff(np.sort(values[:, whole], axis=0), axis=0)
+        rising = (np.diff(values[:, whole], axis=0) > 0).all(axis=0)
+    first = numeric.columns[whole] == table.columns[0]
+    return list(numeric.columns[whole][(steps == 1).all(axis=0) | (first & rising)])
 
 
 def is_personal(name: str) -> bool:
@@ -88,8 +106,8 @@ def row_keys(table: pd.DataFrame, patient: str | None) -> pd.DataFrame:
 
 
 def loose(identifier: str) -> str:
-    """Drop what spreadsheets and typing change: case, spaces and a number's leading zeros."""
-    return re.sub(r"^0+(?=\d+$)", "", "".join(identifier.casefold().split()))
+    """Drop what spreadsheets and typing change: case, spaces, a number's leading zeros and .0."""
+    return re.sub(r"^0*(\d+?)([.,]0+)?$", r"\1", "".join(identifier.casefold().split()))
 
 
 def refuse_duplicates(keys: pd.DataFrame, table: str, fix: str) -> None:
@@ -114,7 +132,7 @@ def match(features: pd.DataFrame, outcomes: pd.DataFrame, named: Sequence[str] =
     """Pair rows by patient, and also by exam or lesion where a patient has several outcomes."""
     left, right = _key_pair(features, outcomes, named)
     keys, theirs = row_keys(features, left), row_keys(outcomes, right).reset_index(drop=True)
-    theirs = theirs[(theirs.patient != "") & ~outcomes.duplicated().to_numpy()]
+    theirs = theirs[theirs.patient != ""]
     ours, others = _comparable(keys, theirs)
     on = ["patient"]
     for part in ("lesion", "exam", "reader"):

@@ -13,23 +13,26 @@ from lobule.modeling.rows import Floats, Labels, Rows
 from lobule.modeling.rules import Linear
 
 
-def fit_logistic(X: Floats, y: Labels | Floats, penalty: float | Floats) -> tuple[Linear, Floats]:
-    """Minimize log loss + `penalty` / 2 x squared weights by Newton's method.
+def fit_logistic(
+    X: Floats, y: Labels | Floats, penalty: float | Floats, prior: float | Floats = 0.0
+) -> tuple[Linear, Floats]:
+    """Minimize log loss + `penalty` / 2 x (weights - `prior`) squared, by Newton's method.
 
     Returns the rule and the last Hessian, whose final row and column belong to the intercept.
     """
     design = np.column_stack([X, np.ones(len(X))])
     ridge = np.append(np.broadcast_to(penalty, X.shape[1]), 1e-12)
+    center = np.append(np.broadcast_to(prior, X.shape[1]), 0.0)
     weights = np.append(np.zeros(X.shape[1]), logit(y.mean()))
 
     def loss(weights: Floats) -> float:
         net = design @ weights
-        return float(np.logaddexp(0, net).sum() - net @ y + ridge @ weights**2 / 2)
+        return float(np.logaddexp(0, net).sum() - net @ y + ridge @ (weights - center) ** 2 / 2)
 
     current = loss(weights)
     for _ in range(100):
         chance = expit(design @ weights)
-        gradient = (chance - y) @ design + ridge * weights
+        gradient = (chance - y) @ design + ridge * (weights - center)
         hessian = (design.T * (chance * (1 - chance))) @ design + np.diag(ridge)
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < 1e-10:

@@ -11,6 +11,7 @@ from lobule.modeling.rows import Indices, Labels, Rows
 
 MIN_PER_CLASS = 5
 MIN_TRAINING = 3
+MAX_LEFT_OUT = 5000
 
 Repeats = Annotated[int, Ge(1), Le(10_000)]
 
@@ -114,7 +115,13 @@ class LeaveOneOut(Scheme):
     pooled: ClassVar[bool] = True
 
     def splits(self, rows: Rows) -> list[Labels]:
-        return [rows.groups == patient for patient in np.unique(rows.groups)]
+        patients = np.unique(rows.groups)
+        if patients.size > MAX_LEFT_OUT:
+            raise InputError(
+                f"Leave-one-out takes up to {MAX_LEFT_OUT} patients, not {patients.size}. "
+                "Use --folds 10."
+            )
+        return [rows.groups == patient for patient in patients]
 
     def __str__(self) -> str:
         return "leave-one-out validation"

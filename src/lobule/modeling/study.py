@@ -11,6 +11,7 @@ import pandas as pd
 
 from lobule.errors import InputError
 from lobule.modeling import curves, describe
+from lobule.modeling.adaptive import CLINICAL_PENALTY
 from lobule.modeling.audit import run_audit
 from lobule.modeling.binormal import fit_binormal
 from lobule.modeling.learning import learning_curve
@@ -27,7 +28,7 @@ from lobule.modeling.validation import Fold, Validation, validate
 from lobule.schema import Progress
 
 ASSOCIATION_LEVEL = 0.05 / 4  # Saha et al. tested two cut-offs with two numbers of features
-CLINICAL = Pipeline(prepare=Impute(), classifier=Logistic())
+CLINICAL = Pipeline(prepare=Impute(), classifier=Logistic(penalty=CLINICAL_PENALTY))
 TOP = 20
 SHOWN = 7
 
@@ -84,11 +85,11 @@ def run_study(
     predictor = protocol.learn(training)
     if external.any():
         main = Validation(rows, [Fold.of(predictor, rows, external)])
-    results = _described(main, protocol)
+    results = _counts(rows.take(external) if external.any() else rows) | _described(main, protocol)
     results["scheme"] = "an external test set" if external.any() else str(scheme)
     if external.any():
         results["internal"] = (
-            _counts(internal) | _summary(internal, protocol) | {"scheme": str(scheme)}
+            _counts(training) | _summary(internal, protocol) | {"scheme": str(scheme)}
         )
     results["selection"] = _selection(internal, predictor) if protocol.select else []
     results["weights"] = _weights(predictor, training)
@@ -113,10 +114,7 @@ def run_study(
     return Study(results, main, predictor, training, features)
 
 
-def _counts(validation: Validation) -> dict[str, int]:
-    rows = validation.rows
-    if len(validation.folds) == 1:
-        rows = rows.take(validation.tested)
+def _counts(rows: Rows) -> dict[str, Any]:
     return {
         "n": np.unique(rows.groups).size,
         "n_positive": rows.patients()[0],
@@ -149,7 +147,6 @@ def _described(validation: Validation, protocol: Protocol) -> dict[str, Any]:
             "aucs": aucs.tolist(),
         }
     return {
-        **_counts(validation),
         "n_features": validation.rows.n_imaging,
         "missing_share": float(np.isnan(validation.rows.X).mean()),
         **_summary(validation, protocol),
