@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import nnls
 
 from lobule.errors import InputError, Undefined
+from lobule.features.sources.habitats import CamCm
+from lobule.features.sources.regions import Tumor
 from lobule.imaging.kinetics.aif import parker
 from lobule.imaging.kinetics.cam_cm import cam_cm, find_corners
 from lobule.imaging.kinetics.tofts import tofts_curve
@@ -76,6 +78,17 @@ def test_margin_of_error_is_the_distance_to_the_triangle(seed):
 def test_what_cannot_be_unmixed_says_why(curves, reason):
     with pytest.raises(Undefined, match=reason):
         cam_cm(curves)
+
+
+@pytest.mark.parametrize("flagged", [False, True])
+def test_the_kinetic_route_reports_kep_unless_it_is_at_a_bound(case_of, flagged):
+    ever_faster = (TIMES / 300) ** 2  # no kep gives this
+    sources = np.vstack([SOURCES[:2], ever_faster if flagged else SOURCES[2]])
+    signal = 100 + 100 * np.pad(mixture(4)[0] @ sources, ((0, 0), (1, 0)))
+    case = case_of(signal.T.reshape(61, 1, 30, 30), times_s=[0, *TIMES])
+    case.get(CamCm(region=Tumor(), route="three-source-kinetic"))
+    assert ("CAM-CM" in case.flags) == flagged
+    assert any("have kep" in sentence for sentence in case.assumptions) != flagged
 
 
 def test_rates_need_the_first_pass():

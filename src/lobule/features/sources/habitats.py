@@ -67,7 +67,12 @@ class CamCm:
             reason = "the phases do not sample the first pass"
             reason = str(problem) if isinstance(problem, Undefined) else reason
             raise Undefined(f"the route {self.route} is closed to this exam: {reason}") from None
-        if times is not None:
+        if times is not None and np.isnan(found.kep_per_min[1:]).any():
+            case.flags["CAM-CM"] = (
+                "A tissue's kep is at a bound, so the region probably has no voxel of pure plasma "
+                "and the weights are not vp and Ktrans. Consider the route three-source."
+            )
+        elif times is not None:
             fast, slow = found.kep_per_min[1:]
             case.assumptions.append(f"CAM-CM's tissues have kep {fast:.3g} and {slow:.3g} /min.")
         if found.condition_number > 1000 or (count == 3 and dce.n_post < _FEW_PHASES):

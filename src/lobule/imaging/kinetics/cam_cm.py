@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lobule.errors import InputError, Undefined
 from lobule.imaging.clustering import fuzzy_c_means
-from lobule.imaging.kinetics.tofts import fit_tofts
+from lobule.imaging.kinetics.tofts import Status, fit_tofts
 
 _FAINT = 0.1  # of the median voxel's sum; the shape of a fainter curve is mostly noise
 _MIN_VOXELS = 12
@@ -35,7 +35,7 @@ class Unmixing:
     margin_of_error
         The summed squared distance of the cluster centres from the simplex.
     kep_per_min
-        One per source: NaN for plasma, and for all unless `times_s` was given.
+        One per source: NaN for plasma, for a fit at a bound, and for all without `times_s`.
     """
 
     sources: NDArray[np.float64]
@@ -187,7 +187,9 @@ def _fit_tissues(
     fit = fit_tofts(shrink * tissues, times_s, plasma, min_enhancement_mm=0)
     if not (fit.ktrans_per_min > 0).all():
         raise Undefined("CAM-CM's tissue curves do not follow from its plasma curve")
-    return fit.ktrans_per_min / shrink, fit.kep_per_min
+    return fit.ktrans_per_min / shrink, np.where(
+        fit.status == Status.FITTED, fit.kep_per_min, np.nan
+    )
 
 
 def _non_negative_weights(
