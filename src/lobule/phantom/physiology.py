@@ -56,6 +56,7 @@ def assign_materials(
     habitats: Volume,
     *,
     aggressiveness: float,
+    uptake: float,
     background: float,
     field_strength_t: float,
     rng: np.random.Generator,
@@ -75,6 +76,7 @@ def assign_materials(
     tumor = _HABITATS[habitats.array[inside] - 1]
     texture = (0.08 + 0.2 * aggressiveness) * smooth_noise(anatomy.grid, 3, rng)[inside]
     tumor[:, KTRANS] *= np.exp(texture + rng.normal(0, 0.12) + 0.4 * (aggressiveness - 0.5))
+    tumor[:, KTRANS] *= uptake
     tumor[:, VE] *= rng.uniform(0.9, 1.1)
     index[inside] = len(tissues) + len(gland) + np.arange(len(tumor))
 

@@ -96,6 +96,7 @@ def simulate(
     random_state: int = 0,
     tumor: Literal["mass", "non-mass"] | bool = "mass",
     aggressiveness: float | None = None,
+    uptake: float = 1.0,
     diameter_mm: float | None = None,
     side: Side | None = None,
     density: float | None = None,
@@ -122,6 +123,8 @@ def simulate(
         "mass" (or True), "non-mass", or False for a healthy exam.
     aggressiveness
         From 0 to 1: larger, with faster wash-out, more varied and more necrotic.
+    uptake
+        A factor on the tumor's Ktrans: 0.4 makes one that enhances slowly and does not wash out.
     side
         The tumor's breast, and the one imaged when `bilateral` is false.
     density, background
@@ -150,6 +153,7 @@ def simulate(
     """
     _check_ranges(
         aggressiveness=(aggressiveness, 0, 1),
+        uptake=(uptake, 0, 10),
         diameter_mm=(diameter_mm, 2, 150),
         density=(density, 0.01, 1),
         background=(background, 0, 1),
@@ -209,6 +213,7 @@ def simulate(
         anatomy,
         habitats,
         aggressiveness=aggressiveness,
+        uptake=uptake,
         background=background,
         field_strength_t=protocol.field_strength_t,
         rng=tissue_rng,
