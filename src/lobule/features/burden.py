@@ -1,6 +1,6 @@
 """How much tumor there is: its size, and its functional volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Annotated
 
@@ -9,7 +9,9 @@ from annotated_types import Ge, Gt, Le
 
 from lobule.core import Mask
 from lobule.features.case import Case, Source
+from lobule.features.sources.regions import Tumor, box_around
 from lobule.imaging.kinetics.curves import early_and_late, signal_enhancement_ratio
+from lobule.imaging.mesh import Mesh
 from lobule.imaging.segment.functional import functional_tumor, tissue_in_box
 from lobule.schema import Feature
 
@@ -25,14 +27,8 @@ class LesionSize:
         ]
 
     def measure(self, case: Case) -> dict[str, float]:
-        from scipy.spatial import ConvexHull
-        from scipy.spatial.distance import pdist
-
         mask = case.get(self.region)
-        centers = np.argwhere(mask.array[mask.window])
-        faces = np.concatenate([np.eye(3), -np.eye(3)]) / 2
-        points = (centers[:, None] + faces).reshape(-1, 3) * mask.grid.spacing_mm
-        longest = pdist(points[ConvexHull(points).vertices]).max()
+        longest = Mesh(mask.array[mask.window], mask.grid.spacing_mm).diameter_mm()
         return {"volume_ml": mask.volume_mm3 / 1000, "longest_diameter_mm": longest}
 
 
@@ -41,8 +37,10 @@ class FunctionalTumor:
     """The voxels of functional tumor volume (FTV), with the I-SPY trials' thresholds.
 
     A supplied mask is the region as it stands. In a box, the background rule gives the region.
+    With neither, the box is the `tumor`'s own, 3 mm wider on each side.
     """
 
+    tumor: Source[Mask] = field(default_factory=Tumor)
     early_s: Annotated[float, Gt(0)] = 150.0
     late_s: Annotated[float, Gt(0)] = 450.0
     background_percent: Annotated[float, Ge(0)] = 60.0
@@ -65,8 +63,7 @@ class FunctionalTumor:
         dce, lesion = case.exam.dce, case.lesion
         if lesion.mask is not None:
             return lesion.mask
-        assert lesion.box is not None
-        window = lesion.box.window(dce.grid)
+        window = lesion.box.window(dce.grid) if lesion.box else box_around(case.get(self.tumor))
         return tissue_in_box(dce, window, background_percent=self.background_percent)
 
 

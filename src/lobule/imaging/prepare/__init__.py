@@ -1,1 +1,1 @@
-"""Steps that prepare images before they are measured."""
+"""Corrections of the images before they are measured."""

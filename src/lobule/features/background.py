@@ -1,0 +1,79 @@
+"""The breast round the tumor: its density, its enhancement, and how much it moves."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge
+
+from lobule.core import Mask
+from lobule.errors import Undefined
+from lobule.features.case import Case, Source
+from lobule.features.sources.motion import Shifts
+from lobule.imaging.kinetics.curves import percent_enhancement
+from lobule.schema import Feature, Missing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Background:
+    """Breast density, and background parenchymal enhancement (BPE) of the FGT in `breast`."""
+
+    breast: Source[Mask]
+    fgt: Source[Mask]
+    bpe_phase: Annotated[int, Ge(1)] = 1
+    bpe_cutoff_percent: Annotated[float, Ge(0)] = 20.0
+
+    def describe(self) -> list[Feature]:
+        enhancing = f"FGT that enhances by over {self.bpe_cutoff_percent:g} %"
+        rise = f"enhancement of FGT at phase {self.bpe_phase}"
+        return [
+            Feature("breast_volume_ml", "Volume in front of the chest wall, with skin", "ml"),
+            Feature("fgt_volume_ml", "Volume of fibroglandular tissue (FGT), less tumor", "ml"),
+            Feature("density_percent", "FGT volume over breast volume", "%"),
+            Feature("bpe_mean_percent", f"Mean {rise}", "%"),
+            Feature("bpe_median_percent", f"Median {rise}", "%"),
+            Feature("bpe_volume_ml", f"Volume of {enhancing}", "ml"),
+            Feature("bpe_of_fgt_percent", f"{enhancing}, over all FGT", "%"),
+            Feature("bpe_of_breast_percent", f"{enhancing}, over the breast", "%"),
+        ]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        breast, dce = case.get(self.breast), case.exam.dce
+        if not breast.count:
+            raise Undefined("the breast mask is empty")
+        fgt = Mask(case.get(self.fgt).array & breast.array, breast.grid)
+        values = {
+            "breast_volume_ml": breast.volume_mm3 / 1000,
+            "fgt_volume_ml": fgt.volume_mm3 / 1000,
+            "density_percent": 100 * fgt.count / breast.count,
+        }
+        rise = np.empty(0)
+        if fgt.count:
+            rise = percent_enhancement(*(dce.phase(i).inside(fgt) for i in (0, self.bpe_phase)))
+            rise = rise[np.isfinite(rise)]
+        if not rise.size:
+            missing = Missing("the breast holds no fibroglandular tissue with signal")
+            return {feature.name: missing for feature in self.describe()} | values
+        enhancing = np.count_nonzero(rise > self.bpe_cutoff_percent)
+        return values | {
+            "bpe_mean_percent": float(rise.mean()),
+            "bpe_median_percent": float(np.median(rise)),
+            "bpe_volume_ml": enhancing * fgt.grid.voxel_mm3 / 1000,
+            "bpe_of_fgt_percent": 100 * enhancing / fgt.count,
+            "bpe_of_breast_percent": 100 * enhancing / breast.count,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Motion:
+    """The largest shift of the tissue round a region."""
+
+    region: Source[Mask]
+
+    def describe(self) -> list[Feature]:
+        meaning = "Largest shift of the tissue round the tumor from its place in the first phase"
+        return [Feature("motion_mm", f"{meaning} after contrast", "mm")]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        shifts = case.get(Shifts(case.get(self.region)))
+        return {"motion_mm": float(np.linalg.norm(shifts, axis=1).max())}

@@ -1,0 +1,94 @@
+"""The breasts and their fibroglandular tissue (FGT)."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from lobule.core import Mask
+from lobule.errors import Undefined
+from lobule.features.case import Case, Source
+from lobule.features.sources.anatomy import GlandLevels, TracedBreasts
+from lobule.features.sources.regions import Tumor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Breast:
+    """The supplied mask, or all that is in front of the chest wall, with the skin.
+
+    The "two_lines" wall is Aghaei's. It needs an axial exam of both breasts; others are traced.
+    """
+
+    wall: Literal["traced", "two_lines"] = "traced"
+
+    def compute(self, case: Case) -> Mask:
+        if "breast" in case.exam.tissues:
+            return case.exam.tissues["breast"]
+        grid, breasts = case.exam.dce.grid, case.get(TracedBreasts())
+        if self.wall == "traced":
+            return breasts.mask(grid)
+        if grid.plane == "axial" and breasts.midline is not None:
+            return breasts.within_two_lines().mask(grid)
+        case.assumptions.append(
+            "The chest wall was traced: Aghaei's two lines need an axial exam of both breasts."
+        )
+        return case.get(Breast())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fgt:
+    """The supplied FGT mask or a computed one, less the tumor.
+
+    "adaptive" is the best, and reads the pre-contrast phase. "post_contrast" and "t1" are Saha's
+    looser masks: the bright cluster of the first phase after contrast, and the dark cluster of the
+    T1 image without fat suppression.
+    """
+
+    method: Literal["adaptive", "post_contrast", "t1"] = "adaptive"
+    tumor: Source[Mask] = field(default_factory=Tumor)
+
+    def compute(self, case: Case) -> Mask:
+        fgt = case.exam.tissues.get("fgt") or self._computed(case)
+        with suppress(Undefined):
+            tumor = case.get(self.tumor)
+            array = fgt.array.copy()
+            array[tumor.window] &= ~tumor.array[tumor.window]
+            return Mask(array, fgt.grid)
+        return fgt
+
+    def _computed(self, case: Case) -> Mask:
+        from lobule.imaging.segment.fgt import clustered_fgt
+
+        dce, t1 = case.exam.dce, case.exam.t1
+        if self.method == "adaptive":
+            return case.get(GlandLevels()).mask(dce)
+        breasts = case.get(TracedBreasts())
+        if self.method == "post_contrast":
+            return clustered_fgt(
+                dce.phase(1), breasts, dce.grid, bright=breasts.view.fat_suppressed
+            )
+        if t1 is None and breasts.view.fat_suppressed:
+            raise Undefined("the exam has no T1 image without fat suppression")
+        return clustered_fgt(t1 or dce.phase(0), breasts, dce.grid, bright=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneSide:
+    """The part of a region on one side. It is undefined for a breast that was not imaged."""
+
+    region: Source[Mask]
+    side: Literal["left", "right", "ipsilateral", "contralateral"]
+    tumor: Source[Mask] = field(default_factory=Tumor)
+
+    def compute(self, case: Case) -> Mask:
+        breasts, region = case.get(TracedBreasts()), case.get(self.region)
+        is_left = self.side == "left"
+        if self.side in ("ipsilateral", "contralateral"):
+            tumor = case.get(self.tumor)
+            tumor_is_left = breasts.sides == ("left",)
+            if len(breasts.sides) == 2:
+                tumor_is_left = bool(np.mean(breasts.half("left", tumor.grid).inside(tumor)) > 0.5)
+            is_left = tumor_is_left == (self.side == "ipsilateral")
+        half = breasts.half("left" if is_left else "right", region.grid)
+        return Mask(region.array & half.array, region.grid)

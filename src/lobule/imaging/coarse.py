@@ -1,0 +1,133 @@
+"""Coarse copies of a grid, and filters whose sizes are in millimetres."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from lobule.core import Grid, Window
+
+Image = NDArray[np.floating]
+Region = NDArray[np.bool_]
+
+TOUCHING = np.ones((3, 3, 3), bool)
+"""The neighbours of a voxel by face, edge or corner."""
+
+_SLAB_VOXELS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Coarse:
+    """Blocks of whole voxels of `fine`, each about `voxel_mm` wide.
+
+    >>> coarse = Coarse(Grid.from_spacing((4, 8, 8), (3, 1, 0.5)), 2)
+    >>> coarse.grid.shape, coarse.grid.spacing_mm
+    ((4, 4, 2), (3.0, 2.0, 2.0))
+    """
+
+    fine: Grid
+    voxel_mm: float
+
+    @cached_property
+    def factors(self) -> NDArray[np.int64]:
+        ratios = self.voxel_mm / np.array(self.fine.spacing_mm)
+        return np.clip(ratios + 0.51, 1, self.fine.shape).astype(int)  # no usual spacing is a tie
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.from_axes(
+            (self.fine.shape // self.factors).tolist(),
+            self.fine.to_patient((self.factors - 1) / 2),
+            (self.fine.affine[:3, :3] * self.factors).T,
+            self.fine.frame_of_reference,
+        )
+
+    def shrink(self, array: NDArray[Any]) -> Image:
+        """Return the mean of each block, or 0 if it holds NaN or infinity."""
+        for axis, (factor, size) in enumerate(zip(self.factors, self.grid.shape, strict=True)):
+            parts = np.moveaxis(array, axis, 0)[: factor * size]
+            total = parts[::factor].astype(np.float32)
+            for offset in range(1, factor):
+                total += parts[offset::factor]
+            array = np.moveaxis(total, 0, axis)
+        return finite(array) / np.float32(self.factors.prod())
+
+    def enlarge(self, array: NDArray[Any], window: Window) -> Image:
+        """Interpolate a coarse array linearly at the fine voxels of `window`."""
+        places = [
+            np.clip((np.arange(part.start, part.stop) - (factor - 1) / 2) / factor, 0, size - 1)
+            for part, factor, size in zip(window, self.factors, self.grid.shape, strict=True)
+        ]
+        block = array[tuple(slice(int(at[0]), int(at[-1]) + 2) for at in places)].astype(np.float32)
+        for axis in (2, 1, 0):
+            share, low = np.modf(places[axis] - int(places[axis][0]))
+            if self.factors[axis] == 1:
+                block = block.take(low.astype(int), axis)
+                continue
+            steps = np.diff(block, axis=axis, append=block.take([-1], axis))
+            steps = steps.take(low.astype(int), axis)
+            steps *= share.astype(np.float32).reshape(-1, *(1,) * (2 - axis))
+            block = block.take(low.astype(int), axis)
+            block += steps
+        return block
+
+    def slabs(self, region: Region) -> Iterator[Window]:
+        """Cover a coarse region with fine windows, each small enough to work on in floats."""
+        step = max(_SLAB_VOXELS // (self.fine.shape[1] * self.fine.shape[2] * self.factors[0]), 1)
+        for first in range(0, len(region), step):
+            slab = region[max(first - 1, 0) : first + step + 1].any(axis=0)
+            if slab.any():
+                rows, columns = ndimage.find_objects(slab.view(np.uint8))[0]
+                parts = self.grid.widen((slice(first, first + step), rows, columns), (0, 1, 1))
+                yield self.fine_window(parts)
+
+    def fine_window(self, window: Window) -> Window:
+        """Return the fine voxels of a coarse window. The last block takes those left over."""
+        return tuple(
+            slice(part.start * factor, fine if part.stop >= size else part.stop * factor)
+            for part, factor, size, fine in zip(
+                window, self.factors.tolist(), self.grid.shape, self.fine.shape, strict=True
+            )
+        )
+
+
+def finite(array: NDArray[Any]) -> Image:
+    """Return a float copy with 0 for NaN and infinity, which would spread through a filter."""
+    image = array.astype(np.float32, order="C")
+    return image if array.dtype.kind != "f" else np.nan_to_num(image, False, 0, 0, 0)
+
+
+def voxels(grid: Grid, length_mm: ArrayLike) -> list[int]:
+    """Return the whole number of voxels nearest to a length, along each axis."""
+    return (np.divide(length_mm, grid.spacing_mm) + 0.51).astype(int).tolist()
+
+
+def relative(inner: Window, outer: Window) -> Window:
+    """Return a window as it lies in the crop that `outer` makes."""
+    return tuple(
+        slice(part.start - whole.start, part.stop - whole.start)
+        for part, whole in zip(inner, outer, strict=True)
+    )
+
+
+def blur(image: NDArray[Any], grid: Grid, sigma_mm: float) -> Image:
+    """Smooth with a Gaussian."""
+    sigma = sigma_mm / np.array(grid.spacing_mm)
+    return ndimage.gaussian_filter(image, sigma, output=np.float32, mode="nearest", truncate=2.5)
+
+
+def ball(grid: Grid, radius_mm: float) -> Region:
+    """Return the voxels within `radius_mm` of the central one, as a structuring element."""
+    reach = (1.001 * radius_mm / np.array(grid.spacing_mm)).astype(int)
+    offsets = np.indices(2 * reach + 1).T - reach
+    return 1.001 * radius_mm >= np.linalg.norm(offsets * grid.spacing_mm, axis=-1).T
+
+
+def largest_piece(region: Region) -> Region:
+    """Keep the largest set of voxels that touch. An empty region stays empty."""
+    pieces, count = ndimage.label(region, TOUCHING)
+    return pieces == np.bincount(pieces[region]).argmax() if count else region

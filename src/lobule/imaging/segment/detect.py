@@ -1,0 +1,232 @@
+"""Finding what enhances like a tumor, with no hint from the user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from lobule.core import Dce, Grid, Mask, Volume, Window
+from lobule.imaging.coarse import Image, Region, blur, voxels
+from lobule.imaging.prepare.motion import Matcher
+from lobule.imaging.segment.breast import Breasts
+from lobule.imaging.segment.fgt import Gland
+from lobule.imaging.segment.outline import Blob, grow, outline_lesion, with_necrosis
+
+_MAX_PEAKS = 25
+_SKIN_MM = 1.5
+_INVASION_MM = 5.0  # how far a tumor's outline may pass the chest wall
+_SURE_EVIDENCE = 0.85
+_SOLID_MM = 2.5
+_MIN_SOLIDITY = 0.52  # that of a ball 8 mm wide
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Candidate:
+    """A lesion as the overview shows it.
+
+    Attributes
+    ----------
+    point_mm
+        Where it enhances most, in LPS.
+    enhancement, gland_enhancement
+        The early rise over the pre-contrast signal: of its brighter half, and the upper quartile
+        of the remaining gland.
+    evidence
+        By how much it outdoes the gland: in enhancement, in wash-out, and beside its own edge.
+    solidity
+        The largest share that it fills of a Gaussian with an SD of 2.5 mm. Vessels fill little.
+    score
+        What candidates are ranked by: evidence and size.
+    """
+
+    blob: Blob
+    tight: bool
+    point_mm: tuple[float, ...]
+    volume_mm3: float
+    enhancement: float
+    gland_enhancement: float
+    evidence: float
+    solidity: float
+    score: float
+
+    @property
+    def convincing(self) -> bool:
+        """Whether the evidence is enough. A slight lesion needs more of it than a solid one."""
+        needed = np.interp(self.solidity, (0.55, 0.9), (1.05, 0.52))
+        return bool(self.evidence >= needed and self.enhancement >= 0.4)
+
+    @property
+    def doubtful(self) -> bool:
+        return self.evidence < _SURE_EVIDENCE
+
+    def __str__(self) -> str:
+        point = ",".join(f"{mm:.0f}" for mm in self.point_mm)
+        size = f"about {self.volume_mm3 / 1000:.1f} ml"
+        return f"at {point} in LPS mm ({size}, enhancing by {100 * self.enhancement:.0f} %)"
+
+
+def find_candidates(gland: Gland) -> list[Candidate]:
+    """Return the lesions that enhance like a tumor, the dominant one first."""
+    search = _Search(gland)
+    found, tried = [], 0
+    for peak in search.peaks():
+        if search.visited[tuple(peak)]:
+            continue
+        if (tried := tried + 1) > _MAX_PEAKS:
+            break
+        if candidate := search.visit(peak):
+            found.append(candidate)
+    return sorted(found, key=lambda candidate: -candidate.score)
+
+
+def outline_in_breast(
+    dce: Dce, point_mm: NDArray | tuple[float, ...], breasts: Breasts, *, tight: bool = False
+) -> Mask:
+    """Outline the lesion at a point, keeping it out of the skin and the chest."""
+    room = np.minimum(breasts.view.depth_mm - _SKIN_MM, _INVASION_MM - breasts.behind_mm)
+    return outline_lesion(
+        dce, point_mm, lambda window: breasts.view.coarse.enlarge(room, window) > 0, tight=tight
+    )
+
+
+def label_candidates(candidates: dict[int, Candidate], breasts: Breasts, grid: Grid) -> Volume:
+    """Paint each candidate's number on the exam's `grid`, as coarsely as it was found."""
+    coarse = breasts.view.coarse
+    labels = np.zeros(coarse.fine.shape, np.uint8)
+    for number, candidate in candidates.items():
+        found = Mask.from_block(candidate.blob.region, candidate.blob.window, coarse.grid)
+        window = coarse.fine_window(coarse.grid.widen(found.window, 1))
+        labels[window][coarse.enlarge(found.array, window) > 0.5] = number
+    return Volume(labels, coarse.fine).on(grid)
+
+
+class _Search:
+    """The images that a search reads, and where it has been."""
+
+    def __init__(self, gland: Gland) -> None:
+        breasts = gland.breasts
+        self.breasts, self.grid = breasts, breasts.view.grid
+        self.pre = _aligned_pre(breasts)
+        self.rise = breasts.view.early - self.pre
+        # A little of the chest is searched too, so that what comes out of it is seen to do so.
+        self.allowed = (breasts.view.depth_mm > _SKIN_MM) & (breasts.behind_mm < 14)
+        self.visited = np.zeros(self.grid.shape, bool)
+        self.gland = gland.region.copy()
+        self.calm_pre, self.calm_rise = (
+            blur(each, self.grid, 1.5) for each in (self.pre, self.rise)
+        )
+
+    def peaks(self) -> NDArray[np.intp]:
+        """Return the voxels of the breast where enhancement peaks, the highest first."""
+        height = blur(np.where(self.breasts.view.depth_mm > _SKIN_MM, self.rise, 0), self.grid, 2.5)
+        tops = height == ndimage.maximum_filter(height, [2 * n + 1 for n in voxels(self.grid, 4)])
+        peaks = np.argwhere(tops & self.allowed & (self.breasts.behind_mm < 2) & (height > 0))
+        return peaks[np.argsort(-height[tuple(peaks.T)], kind="stable")]
+
+    def read(self, window: Window) -> tuple[Image, Image, Region]:
+        return self.pre[window], self.rise[window], self.allowed[window] & ~self.visited[window]
+
+    def visit(self, peak: NDArray[np.intp]) -> Candidate | None:
+        """Grow a blob from a peak, and return it if it is like a tumor."""
+        blob = grow(self.read, self.grid, peak)
+        if blob is None:
+            return None
+        best = self._judge(blob, peak, tight=False)
+        if best and not best.convincing and best.solidity > 0.8:  # it may have run into gland
+            core = grow(self.read, self.grid, peak, tight=True)
+            other = core and self._judge(core, peak, tight=True)
+            if other and other.convincing:
+                best = other
+        own = ndimage.maximum_filter(blob.region, 3)
+        self.visited[blob.window] |= own
+        if best is None or not best.convincing:
+            return None
+        self.gland[blob.window] &= ~own
+        return best
+
+    def _judge(self, blob: Blob, peak: NDArray[np.intp], *, tight: bool) -> Candidate | None:
+        """Describe a blob, unless it is a vessel, skin, a nipple, a lymph node or in the chest."""
+        view, window, region = self.breasts.view, blob.window, blob.region
+        whole = with_necrosis(region, self.pre[window])
+        volume_mm3 = int(whole.sum()) * self.grid.voxel_mm3
+        solidity = float(blur(whole.astype(np.float32), self.grid, _SOLID_MM).max())
+        is_vessel = solidity < min(0.85 * _solidity_of_ball(volume_mm3), 0.72)
+        is_skin_or_nipple = np.median(view.depth_mm[window][region]) < 4.5
+        is_in_chest = (self.breasts.behind_mm[window][region] > 0).mean() > 0.4
+        outlying = self._outlying(peak)
+        if solidity < _MIN_SOLIDITY + 0.25 * outlying or is_vessel:
+            return None
+        if is_skin_or_nipple or is_in_chest:
+            return None
+
+        gland = self.gland.copy()
+        gland[window] &= ~ndimage.maximum_filter(region, 3)
+        gland_pre, gland_enhancement, gland_ser = self._kinetics_of_gland(gland)
+        bright = region & (self.rise[window] >= np.median(self.rise[window][region]))
+        pre, rise = float(self.pre[window][bright].mean()), float(self.rise[window][bright].mean())
+        if rise <= 0:
+            return None
+        ser = _ser(rise, float(view.late[window][bright].mean()) - pre)
+        # Over dark fat, any ghost would be a large share of the signal.
+        enhancement = rise / max(pre, 0.7 * gland_pre, 0.2 * rise)
+        evidence = (
+            (enhancement - gland_enhancement)
+            + 0.5 * float(np.clip(ser - gland_ser - 0.2, -0.2, 0.4))
+            + 0.7 * float(np.clip(0.35 - blob.background / blob.level, -0.2, 0.2))
+        )
+        brightness = min(rise / max(gland_pre, 0.2 * rise) / enhancement, 1.5)  # against the gland
+        weight = solidity**2 * brightness * (1 - 0.6 * outlying)
+        return Candidate(
+            blob=blob,
+            tight=tight,
+            point_mm=tuple(self.grid.to_patient(peak).tolist()),
+            volume_mm3=volume_mm3,
+            enhancement=enhancement,
+            gland_enhancement=gland_enhancement,
+            evidence=evidence,
+            solidity=solidity,
+            score=float(np.clip(evidence - 0.35, 0, 1.8)) ** 1.5 * volume_mm3**0.5 * weight,
+        )
+
+    def _outlying(self, peak: NDArray[np.intp]) -> float:
+        """Rise to 1 in the armpit, where lymph nodes lie, and over the bare chest."""
+        k, row, column = peak.tolist()
+        back_mm = row * self.grid.spacing_mm[1] - self.breasts.wall_mm[k].min()
+        flat = 1 - self.breasts.relative_thickness[k, column] / 0.35
+        return float(np.clip(max((back_mm - 10) / 15, 2.5 * flat), 0, 1))
+
+    def _kinetics_of_gland(self, gland: Region) -> tuple[float, float, float]:
+        """Return its signal before contrast, its upper quartile of enhancement, and its SER."""
+        inside = np.flatnonzero(gland & (self.calm_pre > 0))
+        if inside.size * self.grid.voxel_mm3 < 1000:
+            return 0.0, 0.3, 0.6  # usual values, for a breast that is all fat
+        pre, rise = self.calm_pre.ravel()[inside], self.calm_rise.ravel()[inside]
+        late_rise = self.breasts.view.late.ravel()[inside] - self.pre.ravel()[inside]
+        ser = _ser(float(self.rise.ravel()[inside].mean()), float(late_rise.mean()))
+        return float(np.median(pre)), max(float(np.percentile(rise / pre, 75)), 0.1), min(ser, 1)
+
+
+def _solidity_of_ball(volume_mm3: float) -> float:
+    radius_mm = (volume_mm3 * 3 / (4 * np.pi)) ** (1 / 3)
+    return float(special.chdtr(3, (radius_mm / _SOLID_MM) ** 2))
+
+
+def _ser(early_rise: float, late_rise: float) -> float:
+    return max(early_rise, 0) / max(late_rise, early_rise / 3, 1e-20)
+
+
+def _aligned_pre(breasts: Breasts) -> Image:
+    """Shift each breast onto its place in the early phase, so that motion is not seen as uptake."""
+    view, aligned = breasts.view, breasts.view.pre.copy()
+    slices, _, columns = view.grid.shape
+    rows = slice(0, int(np.flatnonzero(breasts.region.any(axis=(0, 2)))[-1]) + 1)
+    cut = columns if breasts.midline is None else round(breasts.midline)
+    for side in (slice(0, cut), slice(cut, columns)):
+        window = (slice(0, slices), rows, side)
+        if breasts.region[window].any():
+            matcher = Matcher(view.early[window], view.grid.crop(window), breasts.region[window])
+            shift = matcher.shift_to_undo(view.pre[window])
+            if shift is not None:
+                aligned[window] = ndimage.shift(view.pre[window], -shift, order=1, mode="nearest")
+    return aligned

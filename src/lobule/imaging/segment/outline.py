@@ -1,0 +1,208 @@
+"""The outline of an enhancing lesion, grown from a point in it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from lobule.core import Dce, Grid, Mask, Window
+from lobule.errors import InputError, Undefined
+from lobule.imaging.coarse import (
+    TOUCHING,
+    Coarse,
+    Image,
+    Region,
+    ball,
+    blur,
+    finite,
+    relative,
+    voxels,
+)
+from lobule.imaging.prepare.motion import Matcher
+from lobule.imaging.segment.overview import peak_phase
+
+SEED_REACH_MM = 4.0
+
+_FIRST_REACH_MM = 24.0
+_MAX_REACH_MM = 120.0
+_SHELL_MM = (2.5, 14.0)
+_TIGHT = 0.7  # of the peak
+_VESSEL_RADIUS_MM = 1.6
+_CORE_REACH_MM = 15.0  # from a seed in a necrotic core to the rim
+
+
+@dataclass(frozen=True, eq=False)
+class Blob:
+    """Voxels in a window of a grid, with their rise in signal and that of their surroundings."""
+
+    window: Window
+    region: Region
+    level: float
+    background: float
+
+
+Reader = Callable[[Window], tuple[Image, Image, Region]]
+"""Gives, within a window, the pre-contrast signal, its rise, and where a lesion may lie."""
+
+
+def grow(read: Reader, grid: Grid, start: NDArray[np.intp], *, tight: bool = False) -> Blob | None:
+    """Grow a lesion from a voxel, in a window that widens until it holds all of it.
+
+    A `tight` one stops nearer its peak, so as not to run into gland that enhances strongly.
+    """
+    point = tuple(slice(i, i + 1) for i in start.tolist())
+    window = grid.widen(point, voxels(grid, _FIRST_REACH_MM))
+    limit = grid.widen(point, voxels(grid, _MAX_REACH_MM))
+    while True:
+        near = relative(grid.widen(point, voxels(grid, 3)), window)
+        found = _threshold(*read(window), grid, near, _TIGHT if tight else 0)
+        if found is None:
+            return None
+        blob = Blob(window, *found)
+        box = Mask(blob.region, grid.crop(window)).window
+        box = tuple(
+            slice(a.start + b.start, a.stop + b.start) for a, b in zip(box, window, strict=True)
+        )
+        if _stretch(window, grid.widen(box, voxels(grid, 3)), limit) == window:
+            return blob
+        window = _stretch(window, grid.widen(box, voxels(grid, _FIRST_REACH_MM)), limit)
+
+
+def _stretch(window: Window, wanted: Window, limit: Window) -> Window:
+    return tuple(
+        slice(max(min(a.start, b.start), c.start), min(max(a.stop, b.stop), c.stop))
+        for a, b, c in zip(window, wanted, limit, strict=True)
+    )
+
+
+def _threshold(
+    pre: Image, rise: Image, allowed: Region, grid: Grid, near: Window, least: float
+) -> tuple[Region, float, float] | None:
+    """Cut between the lesion's rise and that of the gland around it, which depend on each other."""
+    peak = float(np.percentile(rise[near], 80))
+    noise = -float(np.percentile(rise[::2, ::2, ::2], 16))  # signal falls only by chance
+    if peak <= max(2.5 * noise, 0):
+        return None
+    cut, found = max(0.55, least) * peak, None
+    for _ in range(5):
+        region = _thick_piece((rise > cut) & allowed, grid, near)
+        if not region.any():
+            break
+        shell = _within(region, grid, _SHELL_MM[1]) & ~_within(region, grid, _SHELL_MM[0]) & allowed
+        around = rise[shell][_alike(pre[shell], np.median(pre[region]), 1.35)]
+        # Where the surroundings are nearly all fat, fat is the background.
+        around = np.append(around, np.zeros(max(int(shell.sum() * 0.1) - around.size, 1)))
+        background = max(float(np.percentile(around, 75)), 0)
+        level = max(float(np.percentile(rise[region], 65)), 0.8 * peak)
+        found = region, level, background
+        # A lesion's edge is often its weakest part, so the cut lies below half way.
+        previous, cut = (
+            cut,
+            max(background + 0.33 * (level - background), 0.4 * level, least * peak),
+        )
+        if abs(cut - previous) < 0.02 * peak:
+            break
+    return found
+
+
+def _alike(signal: NDArray, usual: float | np.floating, factor: float) -> Region:
+    return (signal > usual / factor) & (signal < usual * factor)
+
+
+def _thick_piece(bright: Region, grid: Grid, near: Window) -> Region:
+    """Keep what is thicker than a vessel and joins the starting point, with its thin edges."""
+    smallest = ball(grid, max(_VESSEL_RADIUS_MM, min(grid.spacing_mm)))
+    share = ndimage.uniform_filter(bright.astype(np.float32), [2 * n + 1 for n in voxels(grid, 2)])
+    core = bright & (share > 0.42)
+    pieces, _ = ndimage.label(ndimage.binary_dilation(core, smallest), TOUCHING)
+    hits = pieces[near][core[near]]
+    if not hits.size:
+        return np.zeros_like(bright)
+    return (pieces == np.bincount(hits).argmax()) & bright
+
+
+def _within(region: Region, grid: Grid, distance_mm: float) -> Region:
+    return ndimage.maximum_filter(region, [2 * n + 1 for n in voxels(grid, distance_mm)])
+
+
+def outline_lesion(
+    dce: Dce,
+    point_mm: ArrayLike,
+    allowed: Callable[[Window], Region] | None = None,
+    *,
+    tight: bool = False,
+) -> Mask:
+    """Outline the lesion that enhances at a point, with the necrosis that it encloses.
+
+    `allowed` says where it may lie, within a window of the upright axial grid.
+    """
+    grid = dce.grid.upright("axial")
+    phases = dce.on(grid).array
+
+    def read(window: Window) -> tuple[Image, Image, Region]:
+        pre, rise = _subtract(phases[0][window], phases[peak_phase(dce)][window], grid.crop(window))
+        return pre, rise, np.ones(rise.shape, bool) if allowed is None else allowed(window)
+
+    start = np.clip(grid.to_index(point_mm) + 0.501, 0, np.subtract(grid.shape, 1)).astype(np.intp)
+    blob = grow(read, grid, start, tight=tight)
+    if blob is None:
+        raise Undefined("nothing thicker than a vessel enhances there")
+    region = with_necrosis(blob.region, finite(phases[0][blob.window]))
+    return Mask.from_block(region, blob.window, grid).on(dce.grid)
+
+
+def start_from_seed(dce: Dce, seed_mm: ArrayLike) -> NDArray[np.float64]:
+    """Return the point of strongest enhancement at a seed, or round it if it lies in necrosis."""
+    grid = dce.grid.upright("axial")
+    index = np.floor(grid.to_index(seed_mm) + 0.501)
+    if not ((index >= 0) & (index < grid.shape)).all():
+        corners = grid.to_patient(grid.corners())
+        spans = zip("xyz", corners.min(axis=0), corners.max(axis=0), strict=True)
+        raise InputError(
+            "The seed lies outside the image, which covers "
+            + ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in spans)
+            + " mm. Give it in LPS: from RAS, as in 3D Slicer, change the signs of x and y."
+        )
+    point = tuple(slice(i, i + 1) for i in index.astype(int).tolist())
+    grid = grid.crop(grid.widen(point, voxels(grid, _CORE_REACH_MM + 4)))
+    phases = dce.on(grid).array
+    rise = blur(finite(phases[peak_phase(dce)]) - finite(phases[0]), grid, 1.5).ravel()
+    points = grid.to_patient(np.indices(grid.shape).reshape(3, -1).T)
+    distances = np.linalg.norm(points - np.asarray(seed_mm), axis=1)
+    near, far = (
+        np.where(distances <= max(reach, distances.min()), rise, -np.inf).argmax()
+        for reach in (SEED_REACH_MM, _CORE_REACH_MM)
+    )
+    return points[near if rise[near] > 0.5 * rise[far] else far]
+
+
+def _subtract(pre: NDArray, post: NDArray, grid: Grid) -> tuple[Image, Image]:
+    """Subtract, after undoing any shift, and calm the noise."""
+    pre, post = (finite(image) for image in (pre, post))
+    coarse = Coarse(grid, 1.8)
+    before, after = coarse.shrink(pre), coarse.shrink(post)
+    change = blur(after - before, coarse.grid, 2)
+    calm = change <= 0.3 * change.max()
+    shift = Matcher(after, coarse.grid, calm).shift_to_undo(before)
+    if shift is not None:
+        pre = ndimage.shift(pre, -shift * coarse.factors, order=1, mode="nearest")
+    return blur(pre, grid, 0.6), blur(post - pre, grid, 0.6)
+
+
+def with_necrosis(region: Region, pre: Image) -> Region:
+    """Fill the hollows that, before contrast, look like the lesion and not like fat."""
+    enclosed = np.zeros(region.shape, np.uint8)
+    for axis in range(3):
+        in_plane = ndimage.generate_binary_structure(3, 1)
+        np.moveaxis(in_plane, axis, 0)[[0, 2]] = False
+        pieces, count = ndimage.label(~region, in_plane)
+        is_hole = np.ones(count + 1, bool)
+        for other in {0, 1, 2} - {axis}:
+            is_hole[pieces.take([0, -1], other)] = False
+        enclosed += is_hole[pieces] & ~region
+    holes, count = ndimage.label(enclosed >= 2)
+    signal = ndimage.mean(pre, holes, np.arange(1, count + 1))
+    usual = np.median(pre[region])
+    return region | np.append(False, _alike(signal, usual, 1.5))[holes]

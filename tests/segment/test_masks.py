@@ -1,0 +1,201 @@
+"""Breast, gland and tumor masks against the simulator's truth."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+from lobule.core import Dce, Exam, Grid, Lesion, Mask, Volume
+from lobule.errors import InputError, Undefined
+from lobule.features.case import Case
+from lobule.features.sources.regions import OtherCandidates, ThresholdTumor, Tumor
+from lobule.features.sources.tissues import Breast, Fgt, OneSide
+from lobule.imaging.coarse import Coarse
+from lobule.imaging.prepare.bias import bias_field
+from lobule.imaging.segment.overlap import dice
+from lobule.phantom import Tissue, storage_orders
+from lobule.phantom import simulate as simulate_anew
+from lobule.recipes.recipe import Recipe
+
+simulate = cache(simulate_anew)
+BOTH = {"plane": "axial", "bilateral": True, "fat_suppressed": True, "background": 0.4, "n_post": 2}
+ONE = BOTH | {"plane": "sagittal", "bilateral": False}
+
+
+def case_of(phantom, **hint):
+    return Case(phantom.exam, Lesion(**hint))
+
+
+def with_array(exam, array):
+    return replace(exam, dce=replace(exam.dce, array=array))
+
+
+def center_mm(mask):
+    return tuple(mask.grid.to_patient(ndimage.center_of_mass(mask.array)))
+
+
+@pytest.mark.parametrize("suppressed", [True, False])
+@pytest.mark.parametrize("view", [BOTH, ONE, ONE | {"plane": "axial"}])
+def test_masks_are_found_with_no_hint(view, suppressed):
+    phantom = simulate(random_state=301, density=0.5, **view | {"fat_suppressed": suppressed})
+    case = case_of(phantom)
+    assert dice(case.get(Breast()), phantom.breast) > 0.9
+    assert dice(case.get(Fgt()), phantom.fgt) > 0.75
+    assert dice(case.get(Tumor()), phantom.tumor) > 0.85
+    assert dice(case.get(ThresholdTumor()), phantom.tumor) > 0.6
+    assert dice(case.get(Fgt(method="post_contrast")), phantom.fgt) > 0.5
+    assert not case.get(Breast()).array[phantom.tissues.array == Tissue.ORGAN].any()
+    assert not case.flags
+
+
+@pytest.mark.parametrize("seed", [302, 303, 304])
+def test_heart_vessels_nipple_and_nodes_are_no_tumor(seed):
+    case = case_of(simulate(random_state=seed, tumor=False, **BOTH))
+    values = Recipe.load("summary").measure(case)
+    assert "enhances like a tumor" in values["summary.volume_ml"].reason
+    assert "no tumor" in case.flags
+    assert values["summary.density_percent"] > 0
+    assert values["summary.bpe_mean_percent"] > 0
+
+
+def test_a_second_lesion_is_shown_but_not_measured():
+    large, small = (
+        simulate(random_state=305, side=side, diameter_mm=mm, aggressiveness=0.5, **BOTH)
+        for side, mm in (("left", 24), ("right", 19))
+    )
+    both = np.where(small.tumor.array, small.exam.dce.array, large.exam.dce.array)
+    case = Case(with_array(large.exam, both), Lesion())
+    assert dice(case.get(Tumor()), large.tumor) > 0.85
+    assert dice(Mask(case.get(OtherCandidates()).array == 2, small.tumor.grid), small.tumor) > 0.7
+    assert "several candidates" in case.flags
+    seeded = Case(case.exam, Lesion(seed_mm=center_mm(small.tumor)))
+    assert dice(seeded.get(Tumor()), small.tumor) > 0.85
+
+
+def test_a_seed_in_the_necrotic_core_gives_the_whole_tumor():
+    phantom = simulate(random_state=306, aggressiveness=1, diameter_mm=36, **ONE)
+    tumor = case_of(phantom, seed_mm=center_mm(phantom.necrosis)).get(Tumor())
+    assert dice(tumor, phantom.tumor) > 0.85
+    assert tumor.array[phantom.necrosis.array].mean() > 0.9
+
+
+def test_a_seed_outside_the_image_is_refused():
+    with pytest.raises(InputError, match="LPS"):
+        case_of(simulate(random_state=301, density=0.5, **ONE), seed_mm=(0, 900, 0)).get(Tumor())
+
+
+def test_a_seed_in_the_air_gives_no_tumor():
+    phantom = simulate(random_state=301, density=0.5, **ONE)
+    corner = phantom.exam.dce.grid.upright("axial").to_patient((3, 3, 3))
+    with pytest.raises(Undefined, match="enhances"):
+        case_of(phantom, seed_mm=tuple(corner)).get(Tumor())
+
+
+def test_all_48_storage_orders_give_the_same_masks():
+    exam = simulate(random_state=307, spacing_mm=(5, 4, 4), tilt_deg=3, diameter_mm=30, **ONE).exam
+    sources = (Breast(), Fgt(), Tumor(), ThresholdTumor())
+    expected = [Case(exam, Lesion()).get(source) for source in sources]
+    assert all(mask.count for mask in expected)
+    for grid in storage_orders(exam.dce.grid):
+        dce = exam.dce.on(grid)
+        case = Case(Exam(dce=replace(dce, array=np.ascontiguousarray(dce.array))), Lesion())
+        for source, mask in zip(sources, expected, strict=True):
+            assert_array_equal(case.get(source).on(mask.grid).array, mask.array)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_breast_that_was_not_imaged_is_missing(side):
+    case = case_of(simulate(random_state=308, side=side, **ONE))
+    other = "right" if side == "left" else "left"
+    values = Recipe.load("summary").measure(case) | Recipe.load("response").measure(case)
+    missing = {name for name, value in values.items() if np.isnan(value)}
+    words = ("contralateral", "asymmetry", f"_{other}_")
+    assert missing == {name for name in values if any(word in name for word in words)}
+    assert {values[name].reason for name in missing} == {f"the {other} breast was not imaged"}
+
+
+def test_the_side_is_known_without_the_scanners_origin():
+    for side in ("left", "right"):
+        dce = simulate(random_state=308, side=side, **ONE).exam.dce
+        moved = dce.grid.affine.copy()
+        moved[0, 3] += 400
+        case = Case(Exam(dce=replace(dce, grid=Grid(dce.grid.shape, moved))), Lesion())
+        assert case.get(OneSide(region=Breast(), side=side)).count == case.get(Breast()).count
+
+
+def test_supplied_masks_give_density_and_bpe_exactly():
+    phantom = simulate(random_state=301, density=0.5, side="left", **BOTH)
+    exam = replace(phantom.exam, tissues={"breast": phantom.breast, "fgt": phantom.fgt})
+    case = Case(exam, Lesion())
+    values = Recipe.load("summary").measure(case)
+    tumor, grid = case.get(Tumor()), exam.dce.grid
+    assert dice(tumor, phantom.tumor) > 0.85
+    fgt = phantom.fgt.array & ~tumor.array
+    assert values["summary.density_percent"] == pytest.approx(
+        100 * fgt.sum() / phantom.breast.count
+    )
+    right = grid.to_patient(np.argwhere(fgt))[:, 0] < 0
+    before, after = exam.dce.array[:2, fgt][:, right].astype(float)
+    rise = 100 * (after - before) / before
+    assert values["summary.contralateral_bpe_mean_percent"] == pytest.approx(rise.mean())
+    assert values["summary.contralateral_bpe_of_fgt_percent"] == pytest.approx(
+        100 * np.mean(rise > 20)
+    )
+
+
+def test_sahas_t1_mask_reads_the_t1_image_on_its_own_grid():
+    phantom = simulate(random_state=301, density=0.5, **BOTH)
+    with pytest.raises(Undefined, match="no T1 image"):
+        case_of(phantom).get(Fgt(method="t1"))
+    plain = simulate(random_state=301, density=0.5, **BOTH | {"fat_suppressed": False}).exam.dce
+    t1 = plain.phase(0).crop((slice(0, None, 2), slice(0, None), slice(0, None)))
+    fgt = Case(replace(phantom.exam, t1=t1), Lesion()).get(Fgt(method="t1"))
+    assert dice(fgt, phantom.fgt) > 0.65
+
+
+def test_gain_and_blanked_air_do_not_matter():
+    phantom = simulate(random_state=301, density=0.5, **BOTH)
+    body = ndimage.binary_dilation(phantom.tissues.array != Tissue.AIR)
+    for air in (0, np.nan):
+        array = np.where(body, phantom.exam.dce.array * 1e-4, air)
+        case = Case(with_array(phantom.exam, array), Lesion())
+        assert dice(case.get(Breast()), phantom.breast) > 0.9
+        assert dice(case.get(Tumor()), phantom.tumor) > 0.85
+
+
+@pytest.mark.parametrize("shape", [(1, 60, 60), (20, 50, 50), (3, 3, 3)])
+@pytest.mark.parametrize("spread", [0, 50])
+def test_images_of_no_breast_give_missing_values(shape, spread):
+    array = np.random.default_rng(0).uniform(100, 100 + spread, (3, *shape))
+    case = Case(Exam(dce=Dce(array, Grid.from_spacing(shape, (2, 1, 1)))), Lesion())
+    for recipe in ("summary", "response"):
+        assert all(value.reason for value in Recipe.load(recipe).measure(case).values())
+
+
+def test_n4_recovers_a_known_field():
+    grid = Grid.from_spacing((40, 60, 60), (3, 2, 2))
+    k, _, column = np.indices(grid.shape)
+    logarithm = 0.3 * np.sin(column / 25) + 0.006 * k
+    tissue = np.where(np.random.default_rng(0).uniform(size=grid.shape) < 0.3, 200, 100)
+    everywhere = Mask(np.ones(grid.shape, bool), grid)
+    field = bias_field(Volume(tissue * np.exp(logarithm), grid), everywhere)
+    assert np.std(np.log(field.array) - logarithm) < 0.2 * np.std(logarithm)
+
+
+@given(st.tuples(*[st.integers(7, 16)] * 3), st.tuples(*[st.floats(0.6, 3)] * 3))
+def test_shrinking_and_enlarging_keep_a_ramp_in_place(shape, spacing):
+    def ramp(grid):
+        return grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1)) @ (1, 2, 3)
+
+    coarse = Coarse(Grid.from_spacing(shape, spacing), 2)
+    assert_allclose(coarse.shrink(ramp(coarse.fine)), ramp(coarse.grid), atol=1e-3)
+    inner = tuple(
+        slice(f // 2, n * f - f // 2)
+        for f, n in zip(coarse.factors, coarse.grid.shape, strict=True)
+    )
+    assert_allclose(coarse.enlarge(ramp(coarse.grid), inner), ramp(coarse.fine)[inner], atol=1e-3)
