@@ -263,6 +263,7 @@ F, O = cohort()  # noqa: E741
         (F, O, {"test": F[:9].assign(x=1)}, "duplicate IDs|both the training and the test"),
         (F.assign(x=1 - O.pCR), O, {}, "'x' copies the target"),
         (F.assign(x=np.log1p(O.score)), O, {"target": "score > 9"}, "'x' copies the target"),
+        (F.assign(x=(O.score // 31 * O.age).where(O.index > 5)), O, {}, "'x' copies the target"),
         (F.assign(x=O.age.where(O.pCR == 1)), O, {}, "'x' copies the target"),
         (F.assign(x=["1.5", "2"] * 29 + ["3", "big"]), O, {}, "'x' should hold numbers.*'big'"),
         (F.assign(patient="P" + F.patient), O, {}, "No patient is in both"),

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import betaln
 
 from lobule.errors import InputError
 from lobule.modeling import keys as identify
@@ -16,11 +15,11 @@ from lobule.modeling.conditions import (
     classes_of,
     find,
     named_columns,
-    numbers,
     parse_target,
     require,
     spelled,
 )
+from lobule.modeling.copies import refuse_copies
 from lobule.modeling.inputs import (
     Input,
     average_readers,
@@ -30,9 +29,7 @@ from lobule.modeling.inputs import (
     matching,
 )
 from lobule.modeling.keys import listed
-from lobule.modeling.prepare import Impute, correlations
 from lobule.modeling.rows import Floats, Labels, Rows
-from lobule.modeling.statistics import column_aucs, ranks
 from lobule.schema import plain_name
 
 MAX_ROWS = 50_000
@@ -172,7 +169,8 @@ def assemble(
     X, targets = X[:, varies], {}
     for condition in classes_of(table[source]) if isinstance(target, str) else [target]:
         targets[str(condition)] = rows = Rows.of(X, condition(table) == 1, **shared)
-        _check_labels(rows, str(condition), table[source], account)
+        _refuse_one_class(rows.y, str(condition))
+        account.notes += refuse_copies(rows, str(condition), table[source])
     described = _described(table.drop(columns=source), question, clinical, scanner)
     return Dataset(
         keys.reset_index(drop=True),
@@ -358,32 +356,9 @@ def _groups(keys: pd.DataFrame, X: Floats, external: Labels, account: Account) -
     return connected_components(links, directed=False)[1][patient]
 
 
-def _check_labels(rows: Rows, target: str, source: pd.Series, account: Account) -> None:
-    """Refuse one class, and any input that gives the label away."""
-    y = rows.y
+def _refuse_one_class(y: Labels, target: str) -> None:
     if y.all() or not y.any():
         raise InputError(
             f"{target!r} holds for {'all' if y.all() else 'none'} of the {y.size} rows, so there "
             "is only one class. Choose another target or cut-off, or loosen --where."
-        )
-    X = Impute().learn(rows.X)(rows.X)
-    copies = np.abs(correlations(X, y)) > 0.99
-    if not is_text(source):
-        copies |= np.abs(correlations(ranks(X), ranks(numbers(source).to_numpy()))) > 0.999
-    separates = np.abs(column_aucs(y, X) - 0.5) > 0.5 - 1e-12
-    separates |= np.abs(correlations(np.isnan(rows.X).astype(float), y)) > 1 - 1e-9
-    positive, negative = rows.patients()
-    orderings = -betaln(positive + 1, negative + 1) - np.log(positive + negative + 1)
-    log_chance = np.log(2 * X.shape[1]) - orderings  # that noise separates the classes
-    if log_chance < np.log(1e-8):
-        copies |= separates
-    if copies.any() and log_chance < 0:
-        raise InputError(
-            f"{listed(map(repr, rows.names[copies]))} copies the target {target!r}: alone, it "
-            "gives the outcome away. Remove it, or leave it out with --exclude."
-        )
-    if separates.any():
-        account.notes.append(
-            f"Alone, each of these separates {target!r} perfectly; make sure that none was derived "
-            f"from the outcome: {listed(rows.names[separates], 5)}."
         )

@@ -37,13 +37,17 @@ _RULES: dict[str, type] = {
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The model of one target. `low` and `high` bound each input's training values."""
+    """The model of one target. `low` and `high` bound each input's training values.
+
+    `most_missing` is the largest share of inputs that a training row lacked.
+    """
 
     target: str
     inputs: tuple[Input, ...]
     predictor: rules.Predictor
     low: Floats
     high: Floats
+    most_missing: float
     validation: dict[str, Any]
 
     @classmethod
@@ -63,10 +67,12 @@ class Outcome:
         parts = (trained.prepare, trained.harmonize, trained.scorer, trained.threshold)
         predictor = rules.Predictor(np.arange(X.shape[1]), *parts)
         used = tuple(inputs[column] for column in trained.columns)
-        return cls(target, used, predictor, low, high, validation)
+        return cls(
+            target, used, predictor, low, high, float(np.isnan(X).mean(axis=1).max()), validation
+        )
 
     def predict(self, X: Floats, scanners: Any) -> pd.DataFrame:
-        """Score rows of inputs; a row that lacks over half of them gets no probability.
+        """Score rows, except those that lack all inputs, or over half and more than any trained on.
 
         A row is outside the training range if a tenth of its inputs are, or if one lies beyond
         the range by more than `FAR` times the range's width.
@@ -74,7 +80,8 @@ class Outcome:
         names, missing = np.array(list(map(str, self.inputs))), np.isnan(X)
         excess = np.fmax(self.low - X, X - self.high) / (self.high - self.low)
         outside = ((excess > 0).mean(axis=1) >= 0.1) | (excess > FAR).any(axis=1)
-        chance = np.where(missing.mean(axis=1) > 0.5, np.nan, expit(self.predictor(X, scanners)))
+        blank = missing.all(axis=1) | (missing.mean(axis=1) > max(0.5, self.most_missing))
+        chance = np.where(blank, np.nan, expit(self.predictor(X, scanners)))
         notes: list[list[str]] = [[] for _ in X]
         for row in np.flatnonzero(outside):
             worst = np.argsort(-excess[row])[: np.count_nonzero(excess[row] > 0)]
@@ -111,6 +118,7 @@ class Outcome:
             "inputs": [vars(each) for each in self.inputs],
             "low": self.low.tolist(),
             "high": self.high.tolist(),
+            "most_missing": self.most_missing,
             "prepare": _rule_table(self.predictor.prepare),
             "harmonize": self.predictor.harmonize and _rule_table(self.predictor.harmonize),
             "scorer": _rule_table(self.predictor.scorer),
@@ -125,7 +133,15 @@ class Outcome:
         threshold = float(table["threshold"])
         predictor = rules.Predictor(np.arange(len(inputs)), prepare, harmonize, scorer, threshold)
         low, high = np.array([table["low"], table["high"]], dtype=float).reshape(2, len(inputs))
-        outcome = cls(str(table["target"]), inputs, predictor, low, high, table["validation"])
+        outcome = cls(
+            str(table["target"]),
+            inputs,
+            predictor,
+            low,
+            high,
+            float(table["most_missing"]),
+            table["validation"],
+        )
         replayed = outcome.replay(np.array(table["check"]["synthetic"], dtype=float))
         if not np.allclose(replayed, table["check"]["log_odds"], rtol=1e-9, atol=1e-9):
             raise ValueError("it no longer gives its own check results")

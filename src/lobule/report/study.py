@@ -98,10 +98,9 @@ def findings(results: Results) -> list[str]:
 
 def _on_certainty(results: Results) -> Iterator[str]:
     if spread := results["spread"]:
-        yield (
-            f"Over {len(spread['aucs'])} splits the AUC has SD {spread['sd']:.2f}, and 95 % of "
-            f"splits give {_span(spread['central_95'])}."
-        )
+        aucs, most = spread["aucs"], f"95 % of splits give {_span(spread['central_95'])}"
+        reach = most if len(aucs) >= 40 else f"runs from {_span((min(aucs), max(aucs)))}"
+        yield f"Over {len(aucs)} splits the AUC has SD {spread['sd']:.2f}, and {reach}."
     if (fewer := min(results["n_positive"], results["n"] - results["n_positive"])) < FEW_EVENTS:
         yield f"The smaller class has only {fewer} patients, so every figure is uncertain."
     if internal := results.get("internal"):

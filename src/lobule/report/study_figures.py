@@ -12,6 +12,7 @@ from lobule.settings import suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Results = dict[str, Any]
 
@@ -265,7 +266,19 @@ def _size(name: str, results: Results) -> tuple[float, float]:
         "boxes": 1.7 * len(results["boxes"]) + 1,
         "audit": 3 * len(results.get("audit", [])),
     }
-    return 8.6 if name in _WIDE else 5.2, 0.8 + 0.27 * lines[name] if name in lines else 4.0
+    return 7.6 if name in _WIDE else 5.2, 0.8 + 0.27 * lines[name] if name in lines else 4.0
+
+
+def _fit(drawing: "Figure", axes: "Axes", name: str) -> None:
+    """Set the margins from the labels' widths, which costs less than a layout engine's passes."""
+    width, height = drawing.get_size_inches()
+    labels = [text for each in (axes, *axes.child_axes) for text in each.get_yticklabels()]
+    longest = max(text.get_window_extent().width for text in labels) / drawing.dpi + 0.25
+    left, right = (longest, 0.25) if name in _WIDE else (0.8, 0.2)
+    if name == "heat_map":
+        left, right = 0.1, max(longest, 1.2)
+    top = 0.35 if name == "boxes" else 0.15
+    drawing.subplots_adjust(left / width, 0.55 / height, 1 - right / width, 1 - top / height)
 
 
 def rendered(
@@ -273,18 +286,10 @@ def rendered(
 ) -> Iterator[tuple[str, str, bytes]]:
     """Yield each figure's name with each format and its file, with any `note` in its corner."""
     for name in available(results):
-        width, height = _size(name, results)
-        with figure(width, height) as drawing:
-            left, right = (3.9, 0.25) if name in _WIDE else (0.8, 0.2)
-            left, right = (0.1, 3.9) if name == "heat_map" else (left, right)
-            top = 0.35 if name == "boxes" else 0.15
-            box = (
-                left / width,
-                0.55 / height,
-                1 - (left + right) / width,
-                1 - (0.55 + top) / height,
-            )
-            FIGURES[name](drawing.add_axes(box), results)
+        with figure(*_size(name, results)) as drawing:
+            axes = drawing.add_subplot()
+            FIGURES[name](axes, results)
+            _fit(drawing, axes, name)
             drawing.text(0.005, 0.005, note, color=GREY, fontsize=8, va="bottom")
             for form in formats:
                 file = io.BytesIO()

@@ -1,0 +1,54 @@
+"""Inputs that give the label away, as a column derived from the outcome would."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from lobule.errors import InputError
+from lobule.modeling.conditions import numbers
+from lobule.modeling.inputs import is_text
+from lobule.modeling.keys import listed
+from lobule.modeling.prepare import Impute, correlations
+from lobule.modeling.rows import Floats, Labels, Rows
+from lobule.modeling.statistics import column_aucs, ranks
+
+LOG_IMPOSSIBLE = np.log(1e-8)
+SUSPECT_AUC = 0.98
+
+
+def _log_chance(rows: Rows, known: Labels) -> Floats:
+    """Return the log chance that some column of noise separates each column's `known` patients."""
+    positive, negative = (
+        known[side].mean(axis=0) * patients
+        for side, patients in zip((rows.y, ~rows.y), rows.patients(), strict=True)
+    )
+    orders = gammaln(positive + negative + 1) - gammaln(positive + 1) - gammaln(negative + 1)
+    return np.log(2 * rows.X.shape[1]) - orders
+
+
+def refuse_copies(rows: Rows, target: str, source: pd.Series) -> list[str]:
+    """Refuse any input that copies the target; return a note on those that come close.
+
+    A copy follows the label or its `source` column almost exactly. Or it separates the classes, by
+    its values or by where it is missing, in too many patients for that to be chance.
+    """
+    y, known, filled = rows.y, ~np.isnan(rows.X), Impute().learn(rows.X)(rows.X)
+    follows = np.abs(correlations(filled, y)) > 0.99
+    if not is_text(source):
+        follows |= np.abs(correlations(ranks(filled), ranks(numbers(source).to_numpy()))) > 0.999
+    lows, highs = ([f.reduce(rows.X[side]) for side in (y, ~y)] for f in (np.fmin, np.fmax))
+    by_value = (lows[0] > highs[1]) | (lows[1] > highs[0])
+    by_gaps = (known == y[:, None]).all(axis=0) | (known != y[:, None]).all(axis=0)
+    chance = _log_chance(rows, known | by_gaps)
+    copies = (follows & (chance < 0)) | ((by_value | by_gaps) & (chance < LOG_IMPOSSIBLE))
+    if copies.any():
+        raise InputError(
+            f"{listed(map(repr, rows.names[copies]))} copies the target {target!r}: alone, it "
+            "gives the outcome away. Remove it, or leave it out with --exclude."
+        )
+    close = by_gaps | (np.abs(column_aucs(y, filled) - 0.5) >= SUSPECT_AUC - 0.5)
+    note = (
+        f"Alone, each of these all but separates {target!r}; make sure that none was derived from "
+        f"the outcome: {listed(rows.names[close], 5)}."
+    )
+    return [note] if close.any() else []
