@@ -3,7 +3,7 @@
     python validation/default_model.py [--cache FOLDER]
 
 Each cell is the mean held-out AUC over five seeds of 3 x 5 folds of one radMLBench table. The three
-baselines come from scikit-learn and take about 15 minutes; `--cache` keeps their fold AUCs.
+baselines come from scikit-learn and take some minutes; `--cache` keeps their fold AUCs.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How often the AUC's 95 % interval covers the final model's AUC on fresh patients.
 
-    python validation/interval_coverage.py [--simulations 1000] [--protocol default]
+    python validation/interval_coverage.py [--simulations 1000] [--protocol default] [--repeats N]
 
 Each table has 60 features in 10 correlated blocks; with signal, 5 of them shift by 0.6 SD. The
 plain interval is DeLong's on the out-of-fold scores of one repeat. It takes about 15 minutes.
@@ -45,8 +45,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--simulations", type=int, default=1000)
     parser.add_argument("--protocol", default="default")
+    parser.add_argument("--repeats", type=int)
     arguments = parser.parse_args()
-    protocol, rng, passed = load_protocol(arguments.protocol), np.random.default_rng(0), True
+    changes = [f"repeats={arguments.repeats}"] if arguments.repeats else []
+    protocol = load_protocol(arguments.protocol, changes)
+    rng, passed = np.random.default_rng(0), True
     print("  n signal  true AUC  estimate  coverage  plain DeLong  width ratio")
     for n, events in COHORTS:
         for shift in (0.0, 0.6):

@@ -88,7 +88,7 @@ def test_only_numeric_columns_of_the_feature_table_become_features():
     evaluation = quick(features.assign(**extra, glcm_Id=features["r.f1"] ** 2), outcomes)
     assert inputs(evaluation) == ["r.f0", "r.f1", "glcm_Id"]
     assert all(name in " ".join(evaluation.results["notes"]) for name in extra)
-    assert inputs(quick(*cohort(p=4), include="r.*", exclude=["*f1", "R.F2"])) == ["r.f0", "r.f3"]
+    assert inputs(quick(*cohort(p=4), include="r.*", exclude=["*f1", "R F2"])) == ["r.f0", "r.f3"]
 
 
 def test_a_column_added_to_an_extracted_table_is_no_feature(tmp_path):

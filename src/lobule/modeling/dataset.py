@@ -255,18 +255,19 @@ def _features(
     table: pd.DataFrame, columns: list[str], question: Question, account: Account
 ) -> list[str]:
     """Return the columns to use: the numeric ones that are wanted and identify nothing."""
-    for pattern in (*question.include, *question.exclude):
-        if not matching(table.columns, [pattern]):
-            require(pattern, table.columns, "--include or --exclude")
-    if question.recipes and not question.include:
+    include, exclude = (
+        [p if matching(table.columns, [p]) else require(p, table.columns, option) for p in patterns]
+        for option, patterns in (("--include", question.include), ("--exclude", question.exclude))
+    )
+    if question.recipes and not include:
         added = [c for c in columns if c.partition(".")[0] not in question.recipes]
         account.left_out([c for c in added if not identify.is_identifier(c)], "made by no recipe")
         columns = [column for column in columns if column.partition(".")[0] in question.recipes]
-    unwanted = set(matching(columns, question.exclude))
-    columns = [c for c in matching(columns, question.include or ["*"]) if c not in unwanted]
+    unwanted = set(matching(columns, exclude))
+    columns = [c for c in matching(columns, include or ["*"]) if c not in unwanted]
     serial = identify.serial_columns(table)
     identifiers = [c for c in columns if c in serial or identify.is_identifier(c)]
-    identifiers = [column for column in identifiers if column not in question.include]
+    identifiers = [column for column in identifiers if column not in include]
     not_numeric = set(table.columns) - set(table.select_dtypes(["number", "bool"]).columns)
     text = [c for c in columns if c in not_numeric and c not in identifiers and is_text(table[c])]
     parts = identify.part_columns(table).values()
