@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scanner_files import GRID, TUMOR, tumor_array
 
 from lobule import InputError
 from lobule.core import Box, Grid, Mask, Volume
 from lobule.core.itk import to_sitk
 from lobule.errors import GridError, Undefined
 from lobule.phantom import storage_orders
-from scanner_files import GRID, TUMOR, tumor_array
 
 VOLUME = Volume(np.arange(np.prod(GRID.shape), dtype=float).reshape(GRID.shape), GRID)
 

@@ -3,15 +3,15 @@ import shutil
 
 import numpy as np
 import pytest
+import scanner_files as files
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import Dataset, dcmwrite, uid
+from scanner_files import GRID, STARTS_S, TIMES_S, clock, one_series, save, series_per_phase, volume
 
-import scanner_files as files
 from lobule import InputError, load_exam
 from lobule.phantom import simulate, storage_orders
-from scanner_files import GRID, STARTS_S, TIMES_S, clock, one_series, save, series_per_phase, volume
 
 SIGNAL = files.signal()
 

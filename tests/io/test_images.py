@@ -1,16 +1,16 @@
 import nibabel
 import numpy as np
 import pytest
+import scanner_files as files
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
+from scanner_files import GRID, save_image
 
-import scanner_files as files
 from lobule import InputError, load_exam
 from lobule.core import Volume
 from lobule.core.itk import from_sitk
 from lobule.io.images import read_volume, write_volume
 from lobule.phantom import storage_orders
-from scanner_files import GRID, save_image
 
 SIGNAL = files.signal()
 

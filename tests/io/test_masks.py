@@ -1,13 +1,14 @@
 import numpy as np
 import pydicom
 import pytest
+import scanner_files as files
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scanner_files import GRID, TUMOR, save_image
 
 import lobule
-import scanner_files as files
 from lobule import InputError
 from lobule.core import Grid, Mask
 from lobule.imaging.place import place_mask
@@ -18,7 +19,6 @@ from lobule.io.masks import read_mask, read_segments
 from lobule.io.walk import walk
 from lobule.phantom import storage_orders
 from lobule.workflows.inputs import open_case
-from scanner_files import GRID, TUMOR, save_image
 
 MASK = files.tumor_array()
 EXAM = files.exam_of(files.signal())

@@ -2,9 +2,9 @@ import json
 from dataclasses import dataclass
 
 import pytest
+import scanner_files as files
 
 import lobule
-import scanner_files as files
 from lobule import InputError, Recipe
 from lobule.recipes import Group, builtin_names, dictionary, load_recipes
 from lobule.schema import Feature

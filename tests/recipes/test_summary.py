@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
+import scanner_files as files
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
+from scanner_files import BOX, GRID, SHAPE, TUMOR
 
 import lobule
-import scanner_files as files
 from lobule.core import Mask
 from lobule.features.burden import FunctionalTumor
 from lobule.phantom import storage_orders
 from lobule.recipes import Recipe
 from lobule.workflows.inputs import open_case
-from scanner_files import BOX, GRID, SHAPE, TUMOR
 
 MASK = files.tumor_array()
 GROUPS = Recipe.load("summary").features

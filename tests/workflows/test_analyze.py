@@ -5,11 +5,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scanner_files as files
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
+from scanner_files import BOX, GRID
 
 import lobule
-import scanner_files as files
 from lobule import store
 from lobule.core import Grid
 from lobule.io.dicom.exam import read_studies
@@ -17,7 +18,6 @@ from lobule.io.dicom.pixels import read_signal
 from lobule.io.dicom.stacks import stack_frames
 from lobule.io.images import read_volume
 from lobule.io.walk import walk
-from scanner_files import BOX, GRID
 
 SIGNAL = files.signal()
 

@@ -10,14 +10,14 @@ import cloudpickle
 import pandas as pd
 import psutil
 import pytest
+import scanner_files as files
+from scanner_files import BOX
 
 import lobule
-import scanner_files as files
 from lobule.cohort.visits import change_from_baseline
 from lobule.io.tables import read_table, write_table
 from lobule.recipes import Group, Recipe
 from lobule.schema import ROW_KEYS, Feature
-from scanner_files import BOX
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers cannot import the tests
 PATIENTS = ["../x", "=1+1", "007", "7"]

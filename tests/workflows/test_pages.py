@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import scanner_files as files
+from scanner_files import BOX
 
 import lobule
-import scanner_files as files
 from lobule.io.tables import read_table
 from lobule.phantom import storage_orders
 from lobule.report.saved import SavedExam
-from scanner_files import BOX
 
 MARKUP = "</script><img src=x onerror=alert(1)>'\""
 

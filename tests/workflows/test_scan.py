@@ -2,14 +2,14 @@ import random
 
 import pandas as pd
 import pytest
+import scanner_files as files
 from numpy.testing import assert_array_equal
+from scanner_files import BOX, save, save_image, series_per_phase
 
 import lobule
-import scanner_files as files
 from lobule import InputError
 from lobule.cohort.manifest import read_manifest
 from lobule.io.tables import read_table, write_table
-from scanner_files import BOX, save, save_image, series_per_phase
 
 SIGNAL = files.signal()
 

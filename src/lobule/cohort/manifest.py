@@ -4,21 +4,16 @@ import difflib
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from lobule.cohort.row import COLUMNS, PATH_COLUMNS, Row
 from lobule.errors import InputError
 from lobule.io.exam import identify
 from lobule.io.tables import read_table
 from lobule.schema import ROW_KEYS, plain_name
 
-EXAM_COLUMNS = ("study_uid", "series", "times_s", "breast_mask", "fgt_mask", "t1_map")
-LESION_COLUMNS = ("mask", "segment", "box", "seed")
-COLUMNS = (*ROW_KEYS, "path", *LESION_COLUMNS, *EXAM_COLUMNS)
-
-_PATHS = ("path", "mask", "breast_mask", "fgt_mask", "t1_map")
 _NAMES = {plain_name(name): name for name in COLUMNS} | {
     **{f"{key}id": key for key in ROW_KEYS},
     "visit": "exam",
@@ -28,27 +23,6 @@ _NAMES = {plain_name(name): name for name in COLUMNS} | {
     "tumormask": "mask",
 }
 _NOTHING = {"na", "n/a", "none", "nan", "-"}
-
-
-@dataclass(frozen=True)
-class Row:
-    """A manifest row with all four keys, and its other filled cells; paths are absolute."""
-
-    position: int
-    keys: tuple[str, ...]
-    cells: Mapping[str, str] = field(default_factory=dict)
-
-    def options(self, columns: tuple[str, ...]) -> dict[str, str]:
-        return {name: self.cells[name] for name in columns if name in self.cells}
-
-    @property
-    def source(self) -> tuple[str | None, ...]:
-        """What the rows of one exam have in common, so that it is read once for all of them."""
-        return *self.keys[:2], *(self.cells.get(name) for name in ("path", *EXAM_COLUMNS))
-
-    @property
-    def files(self) -> list[str]:
-        return list(self.options(_PATHS[1:]).values())
 
 
 def read_manifest(manifest: str | os.PathLike[str] | pd.DataFrame) -> list[Row]:
@@ -101,7 +75,7 @@ def _cells(record: Mapping[str, object], root: Path) -> dict[str, str]:
         text = "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value).strip()
         if not text or (name not in ROW_KEYS and text.lower() in _NOTHING):
             continue
-        if name in _PATHS:
+        if name in PATH_COLUMNS:
             text = os.path.abspath(root / os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH100, PTH111
         cells[name] = text
     return cells

@@ -7,12 +7,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from lobule import settings
 from lobule.core import Mask, Volume
-from lobule.errors import InputError, Undefined
+from lobule.errors import InputError
 from lobule.features.case import Case, Family, Source
+from lobule.features.combine import measure_or_missing
 from lobule.features.sources.regions import Tumor
 from lobule.recipes.kinds import KINDS
 from lobule.recipes.text import FORMAT_VERSION, builtin_names, outlined, read_recipe
@@ -36,10 +38,7 @@ class Group:
 
     def measure(self, case: Case) -> dict[str, float]:
         names = [feature.name for feature in self.family.describe()]
-        try:
-            values = self.family.measure(case)
-        except Undefined as reason:
-            values = dict.fromkeys(names, Missing(str(reason)))
+        values = measure_or_missing(self.family, case)
         return {self.prefix + name: _finite_or_missing(values[name]) for name in names}
 
 
@@ -134,6 +133,10 @@ class Recipe:
 
     def describe(self) -> list[Feature]:
         """List the features under their column names."""
+        return list(self._columns)
+
+    @cached_property
+    def _columns(self) -> list[Feature]:
         return [
             replace(feature, name=f"{self.name}.{group.prefix}{feature.name}")
             for group in self.features.values()

@@ -33,9 +33,6 @@ def write_exam_report(folder: Path) -> None:
         overview.crop((0, 0, int(wide * 0.708), high)).reduce(2).save(partial, "JPEG", quality=75)
     buffer = io.BytesIO()
     overview.save(buffer, "JPEG", quality=92, subsampling=0)
-    with figure(5.4, 3.4) as drawing:
-        plots.plot_curves(saved, drawing.add_axes((0.13, 0.15, 0.84, 0.82)))
-        curves = svg_uri(drawing)
     exam, reasons = saved.exam, defaultdict(list)
     for name, reason in (exam["not_written"] | exam["missing"]).items():
         reasons[reason].append(name)
@@ -53,9 +50,18 @@ def write_exam_report(folder: Path) -> None:
         reasons=reasons,
         slice_number=saved.arrays["lesion/numbers"][saved.arrays["lesion/center"]],
         overview=data_uri(buffer.getvalue(), "image/jpeg"),
-        curves=curves,
+        curves=_curves(saved),
         viewer=viewer_data(saved),
     )
+
+
+def _curves(saved: SavedExam) -> str:
+    share = 0.52 if "lesion/masks/habitats" in saved.arrays else 1.0
+    with figure(5.4, 3.4 / share) as drawing:
+        plots.plot_curves(saved, drawing.add_axes((0.13, 0.15 * share, 0.84, 0.82 * share)))
+        if share < 1:
+            plots.plot_habitats(saved, drawing.add_axes((0.13, share, 0.84, 1 - share)))
+        return svg_uri(drawing)
 
 
 def _overview(saved: SavedExam) -> Image.Image:

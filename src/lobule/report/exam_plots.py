@@ -59,6 +59,17 @@ def plot_slice(
         )
 
 
+def plot_habitats(saved: SavedExam, ax: "Axes") -> None:
+    """Draw the habitats in colour, on the slice that holds most of them."""
+    from matplotlib.colors import ListedColormap
+
+    labels = saved.arrays["lesion/masks/habitats"]
+    center = int(np.count_nonzero(labels, axis=(1, 2)).argmax())
+    aspect = _show(saved, ax, saved.arrays["lesion/signal"][1, center], "lesion")
+    colors, shown = ListedColormap(LABEL_COLORS), np.ma.masked_equal(labels[center], 0)
+    ax.imshow(shown, colors, vmin=0.5, vmax=colors.N + 0.5, aspect=aspect, interpolation="none")
+
+
 def plot_projection(saved: SavedExam, ax: "Axes") -> None:
     """Draw the maximum-intensity projection of the first subtraction."""
     _show(saved, ax, saved.arrays["projection"], "whole")

@@ -12,7 +12,8 @@ from typing import Any
 import pandas as pd
 
 from lobule import store
-from lobule.cohort.manifest import Row, read_manifest
+from lobule.cohort.manifest import read_manifest
+from lobule.cohort.row import Row
 from lobule.cohort.visits import change_from_baseline
 from lobule.cohort.workers import Lost, affordable_jobs, run_locally
 from lobule.errors import InputError

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lobule import store
-from lobule.cohort.manifest import EXAM_COLUMNS, LESION_COLUMNS, Row
+from lobule.cohort.row import EXAM_COLUMNS, LESION_COLUMNS, Row
 from lobule.core import Exam
 from lobule.errors import InputError
 from lobule.io.walk import walk

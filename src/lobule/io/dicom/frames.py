@@ -12,12 +12,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
+from mmap import ACCESS_READ, mmap
 from typing import Any
 
-import pydicom
+from pydicom import uid
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
@@ -32,7 +34,7 @@ DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
 )
 _CLOCK = re.compile(r"(?:\d{8})?(\d\d):?(\d\d):?(\d\d(?:\.\d*)?)?(?:[+-]\d{4})?")
-_PIXELS, _SHARED, _PER_FRAME = Tag("PixelData"), Tag(0x52009229), Tag(0x52009230)
+_PIXELS, _SHARED, _PER_FRAME = 0x7FE00010, Tag(0x52009229), Tag(0x52009230)
 
 
 def _items(value: Any) -> list[Any]:
@@ -158,7 +160,7 @@ _FIELDS = {
     for each in fields(Frame)
     for tag in each.metadata.get("tags", ())
 }
-_WANTED = [*map(Tag, _FIELDS), _PIXELS, _SHARED, _PER_FRAME]
+_WANTED = [*map(Tag, _FIELDS), _SHARED, _PER_FRAME]
 
 
 @contextmanager
@@ -183,13 +185,14 @@ def is_dicom(file: str | os.PathLike[str]) -> bool:
 def read_frames(file: str) -> list[Frame]:
     """Return the frames of a DICOM file. An object without pixels gives one empty frame."""
     try:
-        dataset = pydicom.dcmread(file, defer_size=256, specific_tags=_WANTED, force=True)
+        dataset, pixels = _read_header(file)
         values = _values(dataset)
         frame = Frame(file=file, **values)
-        check_voxels((frame.n_frames, frame.rows, frame.columns), f"The file {file}")
-        values |= _pixel_layout(dataset, frame)
+        check_voxels((frame.n_frames, frame.rows, frame.columns), f"Series {frame.series_number}")
+        frame.pixel_offset, frame.truncated = _pixel_layout(dataset, frame, pixels)
         if _PER_FRAME not in dataset:
-            return [Frame(file=file, **values)]
+            return [frame]
+        values |= {"pixel_offset": frame.pixel_offset, "truncated": frame.truncated}
         for shared in dataset.get("SharedFunctionalGroupsSequence", []):
             values |= _group_values(shared)
         return [
@@ -200,6 +203,22 @@ def read_frames(file: str) -> list[Frame]:
         raise
     except DAMAGE:
         return [Frame(file=file, truncated=True)]
+
+
+def _read_header(file: str) -> tuple[Dataset, range | None]:
+    """Return the wanted tags, and the bytes of the file that hold pixels."""
+    pixels = None
+
+    def at_pixels(tag: int, _vr: str | None, length: int) -> bool:
+        nonlocal pixels
+        if int(tag) == _PIXELS:
+            pixels = range(view.tell(), min(view.tell() + length, len(view)))
+        return pixels is not None
+
+    # pydicom asks for its place at every element, which costs a mapped file no system call.
+    with open(file, "rb", 0) as stream, mmap(stream.fileno(), 0, access=ACCESS_READ) as view:  # noqa: PTH123
+        dataset = read_partial(view, at_pixels, force=True, specific_tags=_WANTED)  # type: ignore[arg-type]
+    return dataset, pixels
 
 
 def _values(dataset: Dataset) -> dict[str, Any]:
@@ -250,16 +269,13 @@ def _group_values(group: Dataset) -> dict[str, Any]:
     return values
 
 
-def _pixel_layout(dataset: Dataset, frame: Frame) -> dict[str, Any]:
-    element = dataset.get_item(_PIXELS, keep_deferred=True)
-    if not isinstance(element, RawDataElement):
-        return {"truncated": frame.sop_class.startswith("1.2.840.10008.5.1.4.1.1.4")}
-    if element.length == 0xFFFFFFFF:  # compressed
-        return {}
-    if dataset.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
-        return {}
+def _pixel_layout(dataset: Dataset, frame: Frame, pixels: range | None) -> tuple[int | None, bool]:
+    """Return where plain pixels start, if they are plain, and whether the file is cut short."""
+    if pixels is None:
+        return None, frame.sop_class.startswith(uid.MRImageStorage)
+    syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+    plain = syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+    if not (plain and dataset.original_encoding[1]):
+        return None, False
     needed = frame.n_frames * frame.rows * frame.columns * frame.bits_allocated // 8
-    if min(element.length, os.stat(frame.file).st_size - element.value_tell) < needed:  # noqa: PTH116
-        return {"truncated": True}
-    plain = element.is_little_endian and frame.bits_allocated == 16
-    return {"pixel_offset": element.value_tell} if plain else {}
+    return pixels.start if frame.bits_allocated == 16 else None, len(pixels) < needed

@@ -44,7 +44,7 @@ class Stack:
     def depths_mm(self) -> NDArray[np.float64]:
         return depths_mm([frames[0] for frames in self.slices], self.first)
 
-    @property
+    @cached_property
     def n_volumes(self) -> int:
         return int(np.median([len(frames) for frames in self.slices]) + 0.5)
 

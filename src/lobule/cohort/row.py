@@ -1,0 +1,32 @@
+"""One row of a manifest, as it is sent to a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lobule.schema import ROW_KEYS
+
+EXAM_COLUMNS = ("study_uid", "series", "times_s", "breast_mask", "fgt_mask", "t1_map")
+LESION_COLUMNS = ("mask", "segment", "box", "seed")
+COLUMNS = (*ROW_KEYS, "path", *LESION_COLUMNS, *EXAM_COLUMNS)
+PATH_COLUMNS = ("path", "mask", "breast_mask", "fgt_mask", "t1_map")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A manifest row with all four keys, and its other filled cells; paths are absolute."""
+
+    position: int
+    keys: tuple[str, ...]
+    cells: Mapping[str, str] = field(default_factory=dict)
+
+    def options(self, columns: tuple[str, ...]) -> dict[str, str]:
+        return {name: self.cells[name] for name in columns if name in self.cells}
+
+    @property
+    def source(self) -> tuple[str | None, ...]:
+        """What the rows of one exam have in common, so that it is read once for all of them."""
+        return *self.keys[:2], *(self.cells.get(name) for name in ("path", *EXAM_COLUMNS))
+
+    @property
+    def files(self) -> list[str]:
+        return list(self.options(PATH_COLUMNS[1:]).values())
