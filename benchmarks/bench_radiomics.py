@@ -112,7 +112,8 @@ def texture_maps():
 def new_processes(folder):
     for name, array in zip(("image", "mask"), lobulated(30_000), strict=True):
         np.save(folder / name, array)
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty")}
+    caches = {"NUMBA_CACHE_DIR": str(folder / "numba"), "PYTHONPYCACHEPREFIX": str(folder / "pyc")}
+    environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}
 
     def run(script, environment):
         done = subprocess.run(
@@ -140,7 +141,7 @@ def new_processes(folder):
 
 
 if __name__ == "__main__":
-    logging.getLogger("flash_radiomics").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)
     for voxels in (2_000, 30_000, 250_000):
         features(f"851 features, {voxels // 1000}k voxels", *lobulated(voxels))
     features("851 features, 30k in 512 x 512 x 160", *map(in_large_image, lobulated(30_000)))

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from lobule.core import Grid, Mask, Volume
 from lobule.features.ibsi import IbsiSet
-from lobule.features.ibsi.histograms import of_volumes
+from lobule.features.ibsi.histograms import of_volumes, statistics
 from lobule.features.ibsi.morphology import autocorrelation
 from lobule.imaging.enclosing import enclosing_ellipsoid, oriented_box
 from lobule.imaging.filters import LaplacianOfGaussian, Mean, Wavelet
@@ -150,15 +150,21 @@ def test_ibsi_2_response_maps(reference, name):
     np.testing.assert_allclose(image_filter.response(image, corner), response[corner], atol=1e-8)
 
 
+@pytest.fixture(scope="module")
+def resampled_ct(reference):
+    settings = IbsiSet(resample_mm=1, round_intensities=True)
+    return settings.prepare(*phantom(reference, "ct_radiomics"), margin=9)
+
+
 @pytest.mark.parametrize("name", FILTERED_CT)
-def test_ibsi_2_reference_values(reference, name):
-    settings = IbsiSet(
-        filter=FILTERED_CT[name],
-        resample_mm=1 if name.endswith("B") else None,
-        round_intensities=True,
-        resegment_range=(-1000, 400),
-        aggregations=(),
-    )
+def test_ibsi_2_reference_values(reference, resampled_ct, name):
+    image, mask = phantom(reference, "ct_radiomics")
+    if name.endswith("B"):
+        image, mask = resampled_ct
+    sample = IbsiSet(resegment_range=(-1000, 400)).sample(image, mask)
+    values = sample.values
+    if FILTERED_CT[name]:
+        values = FILTERED_CT[name].response(image, mask.window)[sample.inside]
     path = reference / "ibsi/ibsi_2_reference_data/reference_feature_values/reference_values.csv"
     expected = {
         row["feature_tag"]: (float(row["consensus_value"]), float(row["tolerance"]))
@@ -166,7 +172,7 @@ def test_ibsi_2_reference_values(reference, name):
         if row["filter_id"] == name
     }
     assert len(expected) == 18
-    assert misses(settings.extract(*phantom(reference, "ct_radiomics")), expected) == {}
+    assert misses(statistics(values), expected) == {}
 
 
 def test_autocorrelation_is_the_sum_over_all_pairs():

@@ -182,7 +182,7 @@ def test_maps_are_the_statistics_of_each_window(image, planar, pooled, radius):
         matrices = cooccurrence(window, n_levels, planar=planar)
         each = [plain_glcm(m) for m in ([matrices.sum(axis=0)] if pooled else matrices) if m.any()]
         expected = [np.mean([one[name] for one in each]) if each else np.nan for name in MAP_NAMES]
-        assert_allclose([maps[name][index] for name in MAP_NAMES], expected, 1e-7, 1e-7)
+        assert_allclose([maps[name][index] for name in MAP_NAMES], expected, 1e-6, 1e-7)
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from([2, 10, 32, 50]), st.sampled_from([0.1, 5, 25]))

@@ -39,7 +39,7 @@ HISTOGRAM = {
     "uniformity": "the sum of the grey levels' squared shares",
 }
 
-_PERCENTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
+_SHARES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _CONSTANT = Missing("the region's values are all equal")
 _NO_MIDDLE = Missing("no value lies between the 10th and 90th percentile")
 
@@ -53,16 +53,16 @@ def first_order(values: ArrayLike) -> dict[str, float]:
     >>> statistics["mean"], statistics["median"], statistics["variance"]
     (4.0, 2.5, 12.5)
     """
-    from lobule.kernels.values import deviations
+    from lobule.kernels import values as kernels
 
-    array = np.require(values, np.float64, ["C", "W"]).ravel()
+    array = np.ascontiguousarray(values, np.float64).ravel()
     if array.size == 0:
         raise Undefined("the region holds no voxel with a value")
-    low, high = float(array.min()), float(array.max())
-    if not (math.isfinite(low) and math.isfinite(high)):
+    low, high = kernels.extremes(array)
+    if math.isnan(low):
         return first_order(array[np.isfinite(array)])
-    p10, p25, median, p75, p90 = _percentiles(array, low, high)
-    mean, m2, m3, m4, from_mean, from_median, robust = deviations(array, median, p10, p90)
+    p10, p25, median, p75, p90 = kernels.quantiles(array, low, high, _SHARES).tolist()
+    mean, m2, m3, m4, from_mean, from_median, robust = kernels.deviations(array, median, p10, p90)
     varies = m2 * m2 > 0
     return {
         "mean": mean,
@@ -90,21 +90,9 @@ def first_order(values: ArrayLike) -> dict[str, float]:
 
 
 def histogram_statistics(counts: NDArray[np.integer]) -> dict[str, float]:
-    """Return the statistics of `HISTOGRAM`, from the number of voxels at each level."""
-    shares = counts[counts > 0] / counts.sum()
-    return {"entropy": abs(float(shares @ np.log2(shares))), "uniformity": float(shares @ shares)}
+    """Return the statistics of `HISTOGRAM`, from counts of voxels whose first axis is the level."""
+    from lobule.kernels import matrices
 
-
-def _percentiles(values: NDArray[np.float64], low: float, high: float) -> list[float]:
-    from lobule.kernels.values import near_ranks
-
-    if low == high:
-        return [low] * len(_PERCENTILES)
-    places = [share * (values.size - 1) for share in _PERCENTILES]
-    ranks = sorted({int(place) + extra for place in places for extra in (0, 1)})
-    few, new_ranks = near_ranks(values, low, high, np.array(ranks))
-    few.sort()
-    at = dict(zip(ranks, few[new_ranks].tolist(), strict=True))
-    return [
-        at[int(place)] + (at[int(place) + 1] - at[int(place)]) * (place % 1) for place in places
-    ]
+    table = np.ascontiguousarray(counts, np.int32).reshape(len(counts), -1)
+    entropy, uniformity = matrices.level_statistics(table)
+    return {"entropy": entropy, "uniformity": uniformity}

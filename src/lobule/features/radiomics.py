@@ -201,9 +201,9 @@ class RadiomicsSet(Extraction):
         span = intensity["minimum"], intensity["maximum"]
         levels, n_levels = self.bins.levels(values, span, may_collapse=not original)
         counts = region.count(levels, n_levels)
-        intensity |= histogram_statistics(counts.dependence.sum(axis=1))
+        intensity |= histogram_statistics(counts.dependence)
         intensity["total_energy"] = intensity["energy"] * voxel_mm3
-        pairs, runs, n = counts.pairs, counts.runs[region.spanned], region.size
+        pairs, runs, n = counts.pairs, counts.runs.compress(region.spanned, axis=0), region.size
         if not runs.size:
             run_statistics = dict.fromkeys(sizes.STATISTICS, _NO_LINE)
         elif self.merge_directions:

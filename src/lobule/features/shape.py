@@ -44,7 +44,7 @@ class Shape:
     """
 
     def __init__(self, mask: Mask, *, closed: bool = True) -> None:
-        self.inside = mask.array[mask.window]
+        self.inside = mask.array[mask.window].copy()
         self.spacing_mm = mask.grid.spacing_mm
         self.mesh = Mesh(self.inside, self.spacing_mm, closed=closed)
 
@@ -75,15 +75,11 @@ class Shape:
     @cached_property
     def covariance_mm2(self) -> NDArray[np.float64]:
         """The population covariance of the voxel centres, along the array's axes."""
-        covariance = np.empty((3, 3))
-        for first, second, across in ((0, 1, 2), (1, 2, 0), (0, 2, 1)):
-            shadow = self.inside.view(np.uint8).sum(axis=across, dtype=np.int32).astype(float)
-            counts, n = (shadow.sum(axis=1), shadow.sum(axis=0)), shadow.sum()
-            u, v = ((index := np.arange(each.size)) - index @ each / n for each in counts)
-            covariance[first, first] = u**2 @ counts[0] / n
-            covariance[second, second] = v**2 @ counts[1] / n
-            covariance[first, second] = covariance[second, first] = u @ shadow @ v / n
-        return covariance * np.outer(self.spacing_mm, self.spacing_mm)
+        from lobule.kernels import mesh as kernels
+
+        sums = kernels.moments(self.inside)
+        n, firsts, spacing = sums[3, 3], sums[3, :3], np.array(self.spacing_mm)
+        return (n * sums[:3, :3] - firsts * firsts[:, None]) * (spacing * spacing[:, None] / n**2)
 
     @cached_property
     def axes_mm(self) -> tuple[float, ...]:

@@ -34,67 +34,50 @@ class Mesh:
     def __init__(
         self, mask: NDArray[np.bool_], spacing_mm: Sequence[float], *, closed: bool = True
     ) -> None:
+        from lobule.kernels import mesh as kernels
+
         padded = np.zeros([n + 2 for n in mask.shape], np.uint8)
         padded[1:-1, 1:-1, 1:-1] = mask
         codes = padded.ravel()
         for step, weight in zip(padded.strides[::-1], (2, 4, 16), strict=True):
             codes = codes[:-step] + codes[step:] * np.uint8(weight)
         cubes = np.flatnonzero(codes + np.uint8(1) > 1)  # neither 0 nor 255
-        self._codes = codes[cubes]
-        self._corners = np.empty((3, cubes.size), np.int32)
-        rest = cubes.astype(np.int32)
-        for corner, step in zip(self._corners, padded.strides, strict=True):
-            np.floor_divide(rest, step, out=corner)
-            rest -= corner * step
+        self._sums, self._half_steps = kernels.march(codes, cubes, *padded.strides[:2])
         self._spacing = np.array(spacing_mm, dtype=float)
-        self._closed = closed
+        self._voxel_mm3 = math.prod(spacing_mm)
+        self._normals, self._terms = _cube_table(closed)
 
     @cached_property
     def area_mm2(self) -> float:
-        normals, _ = _cube_table(self._closed)
-        scale = self._spacing.prod() / self._spacing
-        areas = np.sqrt(normals**2 @ scale**2).sum(axis=1)
-        return float(np.bincount(self._codes, minlength=256) @ areas)
+        areas = np.sqrt(self._normals**2 @ self._spacing**-2).reshape(256, -1)
+        return float((self._sums[:, 3] @ areas).sum() * self._voxel_mm3)
 
     @cached_property
     def volume_mm3(self) -> float:
         """The sum of the signed tetrahedra from the origin to each triangle."""
-        _, terms = _cube_table(self._closed)
-        own = terms.take(self._codes, axis=0)
-        volume = own[:, 3].sum() + np.einsum("ij,ji->", own[:, :3], self._corners)
-        return float(volume / 48 * self._spacing.prod())
-
-    @cached_property
-    def _half_steps(self) -> NDArray[np.int32]:
-        """The (3, n) vertices in half voxels: those on the three edges at a cube's first corner."""
-        vertices = []
-        for axis, corner in enumerate((4, 2, 1)):
-            crossed = np.flatnonzero((self._codes ^ (self._codes >> corner)) & 1 > 0)
-            vertices.append(2 * self._corners.take(crossed, axis=1))
-            vertices[-1][axis] += 1
-        return np.concatenate(vertices, axis=1)
+        return float(np.vdot(self._sums, self._terms) / 48 * self._voxel_mm3)
 
     @cached_property
     def vertices_mm(self) -> NDArray[np.float64]:
         """The (n, 3) vertices, along the array's axes, from the centre of its first voxel."""
-        return ((self._half_steps - 2) * (self._spacing[:, None] / 2)).T
+        return ((self._half_steps - 2.0) * (self._spacing[:, None] / 2)).T
 
     def diameter_mm(self, across: int | None = None) -> float:
         """Return the greatest distance between two vertices, or two in a plane `across` an axis."""
-        from lobule.kernels.mesh import widest
+        from lobule.kernels import mesh as kernels
 
         steps = self._half_steps
-        planes = np.zeros_like(steps[0]) if across is None else steps[across]
-        return widest(self.vertices_mm.T, planes.view(np.uint32), int(planes.max()) + 1)
+        planes = np.zeros(steps.shape[1], np.uint32) if across is None else steps[across]
+        return kernels.widest(self.vertices_mm.T, planes)
 
 
 @cache
-def _cube_table(closed: bool) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+def _cube_table(closed: bool) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Return, for each code, its triangles' area vectors, and the terms of 48 times its volume.
 
     A cube at (slice, row, column) adds the dot product of its terms with (slice, row, column, 1).
     """
-    normals, terms = np.zeros((256, 5, 3)), np.zeros((256, 4), np.int32)
+    normals, terms = np.zeros((256, 5, 3)), np.zeros((256, 4), np.int64)
     for code in range(1, 255):
         inverted = not closed and code & _PYRADIOMICS_PIVOT
         triangles = _triangles(255 - code if inverted else code)
@@ -102,7 +85,7 @@ def _cube_table(closed: bool) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
         normals[code, : len(vectors)] = vectors / 8
         terms[code, :3] = 2 * vectors.sum(axis=0)
         terms[code, 3] = np.vdot(vectors, [each[0] for each in triangles])
-    return normals, terms
+    return normals.reshape(-1, 3), terms
 
 
 @cache

@@ -16,23 +16,26 @@ from numpy.typing import NDArray
 from lobule.kernels import kernel
 
 Array = NDArray[Any]
+Four = tuple[float, float, float, float]
 
-N_STATISTICS = 24
-_N_K_TERMS, _N_S_TERMS = 8, 4
+N_STATISTICS = 23
+_MAX_RUN = 64  # voxels; running sums start again after so many, which keeps them exact
+_U = tuple(np.uint64(n) for n in range(9))  # unsigned indices spare the test for negative ones
+_ZEROS = (0.0, 0.0, 0.0, 0.0)
 _FLAT = 1e-9  # a variance of levels below this is rounding
 
 
 @kernel
 def _terms(n_levels: int, origin: float) -> tuple[Array, Array]:
-    """Tabulate the functions of k and of s whose means the formulas need."""
-    of_k = np.empty((n_levels, _N_K_TERMS))
+    """Tabulate the functions of k, and the powers of s, whose means the formulas need."""
+    of_k = np.empty((n_levels, 8))
     for k in range(n_levels):
         share = k / n_levels
         of_k[k, 0], of_k[k, 1], of_k[k, 2] = 1, k, k * k
         of_k[k, 3], of_k[k, 4] = 1 / (1 + k), 1 / (1 + share)
         of_k[k, 5], of_k[k, 6] = 1 / (1 + k * k), 1 / (1 + share * share)
         of_k[k, 7] = 1 / (k * k) if k else 0
-    of_s = np.empty((2 * n_levels + 1, _N_S_TERMS))
+    of_s = np.empty((2 * n_levels + 1, 4))
     for total in range(2 * n_levels + 1):
         s = total - origin
         of_s[total, 0], of_s[total, 1] = s, s * s
@@ -40,339 +43,343 @@ def _terms(n_levels: int, origin: float) -> tuple[Array, Array]:
     return of_k, of_s
 
 
-@kernel(inline="always")
+@kernel(forceinline=True, fastmath={"contract"})
+def _plus(sums: Four, weight: float, terms: Array, first: int) -> Four:
+    """Add four terms to four sums. A tuple stays in registers; an array would not."""
+    return (
+        sums[0] + weight * terms[first],
+        sums[1] + weight * terms[first + _U[1]],
+        sums[2] + weight * terms[first + _U[2]],
+        sums[3] + weight * terms[first + _U[3]],
+    )
+
+
+@kernel(forceinline=True, fastmath={"contract"})
 def _add_statistics(
     out: Array,
-    k: Array,
-    s: Array,
+    row: int,
+    k: tuple[float, ...],
+    s: Four,
     origin: float,
     margins: tuple[float, float, float],
     entropies: tuple[float, float, float, float, float],
     energy: float,
     peak: float,
 ) -> None:
-    """Add one matrix's statistics to `out`, in the order of `features.texture.glcm.GLCM`.
+    """Add one matrix's statistics to a row of `out`.
 
     `k` and `s` are the sums of `_terms` over its pairs. `margins` are the mean of i and the
     variances of i and j. `entropies` are those of (i, j), i, j, k and s.
     """
     mean_i, variance_i, variance_j = margins
     joint, of_i, of_j, of_k, of_s = entropies
-    per_pair = 1 / k[0]
-    k1, k2 = k[1] * per_pair, k[2] * per_pair
-    s1, s2, s3, s4 = s[0] * per_pair, s[1] * per_pair, s[2] * per_pair, s[3] * per_pair
-    variance_s, mean_s = max(s2 - s1 * s1, 0.0), s1 + origin
-    flat = min(variance_i, variance_j) < _FLAT
+    share = 1 / k[0]
+    k1, k2 = k[1] * share, k[2] * share
+    s1, s2, s3, s4 = s[0] * share, s[1] * share, s[2] * share, s[3] * share
+    mean_s, variance_s = s1 + origin, max(s2 - s1 * s1, 0.0)
+    covariance = (variance_s - variance_i - variance_j) / 2
     information = of_i + of_j - joint
     information = information if information > 1e-11 else 0.0
-    out[0] += peak
-    out[1] += mean_i
-    out[2] += variance_i
-    out[3] += joint
-    out[4] += k1
-    out[5] += max(k2 - k1 * k1, 0.0)
-    out[6] += of_k
-    out[7] += mean_s
-    out[8] += of_s
-    out[9] += energy
-    out[10] += k2
-    for term in range(3, _N_K_TERMS):
-        out[8 + term] += k[term] * per_pair
-    covariance = (variance_s - variance_i - variance_j) / 2
-    out[16] += 1.0 if flat else covariance / math.sqrt(variance_i * variance_j)
-    out[17] += (variance_s + mean_s * mean_s - k2) / 4
-    out[18] += variance_s
-    out[19] += s3 - s1 * (3 * s2 - 2 * s1 * s1)
-    out[20] += s4 - s1 * (4 * s3 - s1 * (6 * s2 - 3 * s1 * s1))
-    out[21] -= 0.0 if flat else information / max(of_i, of_j)
-    out[22] += math.sqrt(1 - math.exp(-2 * information))
+    flat = min(variance_i, variance_j) < _FLAT
+    out[row, 0] += peak  # MaximumProbability
+    out[row, 1] += mean_i  # JointAverage
+    out[row, 2] += variance_i  # SumSquares
+    out[row, 3] += joint  # JointEntropy
+    out[row, 4] += k1  # DifferenceAverage
+    out[row, 5] += max(k2 - k1 * k1, 0.0)  # DifferenceVariance
+    out[row, 6] += of_k  # DifferenceEntropy
+    out[row, 7] += mean_s  # SumAverage
+    out[row, 8] += of_s  # SumEntropy
+    out[row, 9] += energy  # JointEnergy
+    out[row, 10] += k2  # Contrast
+    out[row, 11] += k[3] * share  # Id
+    out[row, 12] += k[4] * share  # Idn
+    out[row, 13] += k[5] * share  # Idm
+    out[row, 14] += k[6] * share  # Idmn
+    out[row, 15] += k[7] * share  # InverseVariance
+    out[row, 16] += 1.0 if flat else covariance / math.sqrt(variance_i * variance_j)  # Correlation
+    out[row, 17] += (variance_s + mean_s * mean_s - k2) / 4  # Autocorrelation
+    out[row, 18] += variance_s  # ClusterTendency
+    out[row, 19] += s3 - s1 * (3 * s2 - 2 * s1 * s1)  # ClusterShade
+    out[row, 20] += s4 - s1 * (4 * s3 - s1 * (6 * s2 - 3 * s1 * s1))  # ClusterProminence
+    out[row, 21] += 0.0 if flat else -information / max(of_i, of_j)  # Imc1
+    out[row, 22] += math.sqrt(1 - math.exp(-2 * information))  # Imc2
 
 
-@kernel(inline="always")
+@kernel(forceinline=True)
 def _n_log_n(n: int, table: Array) -> float:
     return table[np.uint64(n)] if n < table.size else n * math.log(n)
 
 
 @kernel
-def _entropy(counts: Array, total: int, table: Array) -> float:
-    weighted = 0.0
-    for count in counts:
-        weighted += _n_log_n(count, table)
-    return (_n_log_n(total, table) - weighted) / total
-
-
-@kernel
-def _mean_and_variance(counts: Array, total: int) -> tuple[float, float]:
-    mean = variance = 0.0
-    for i in range(counts.size):
-        mean += counts[i] * (i + 1.0)
-    mean /= total
-    for i in range(counts.size):
-        variance += counts[i] * (i + 1 - mean) ** 2
-    return mean, variance / total
-
-
-@kernel
-def matrix_statistics(matrices: Array, table: Array, per_nat: float, start: Array) -> Array:
+def matrix_statistics(matrices: Array, table: Array, per_nat: float) -> Array:
     """Return the mean statistics of those (matrix, level, level) counts that hold a pair, or NaN.
 
-    `table` holds n log n for small n, and `per_nat` converts entropies to the wanted unit. `start`
-    is an arbitrary vector, one entry per level, for `_second_singular_value`.
+    `table` holds n log n for small n, and `per_nat` converts entropies to the wanted unit.
     """
     n = matrices.shape[1]
-    out = np.zeros(N_STATISTICS)
-    rows, columns = np.empty(n, np.int64), np.empty(n, np.int64)
-    by_k, by_s = np.empty(n, np.int64), np.empty(2 * n - 1, np.int64)
-    k, s = np.empty(_N_K_TERMS), np.empty(_N_S_TERMS)
+    out = np.zeros((1, N_STATISTICS))
+    counts = np.empty((5, 2 * n), np.int64)
+    rows, columns, by_k, by_s = counts[0, :n], counts[1, :n], counts[2, :n], counts[3, :-1]
     used, origin = 0, 0.0
     of_k, of_s = _terms(n, origin)
     for matrix in matrices:
-        total, weighted, squares, peak = _project(matrix, table, rows, columns, by_k, by_s)
+        total, weighted, squares, peak = _project(matrix, table, counts)
         if total == 0:
             continue
-        mean_i, variance_i = _mean_and_variance(rows, total)
-        mean_j, variance_j = _mean_and_variance(columns, total)
+        mean_i, variance_i, entropy_i = _describe(rows, total, table)
+        mean_j, variance_j, entropy_j = _describe(columns, total, table)
         if used == 0:
             origin = np.floor(mean_i + mean_j)
             of_k, of_s = _terms(n, origin)
-        _weigh(of_k, by_k, k)
-        _weigh(of_s[2:], by_s, s)
+        k, s = _weigh(of_k, by_k, 0) + _weigh(of_k, by_k, 4), _weigh(of_s[2:], by_s, 0)
         entropies = (
             per_nat * (_n_log_n(total, table) - weighted) / total,
-            per_nat * _entropy(rows, total, table),
-            per_nat * _entropy(columns, total, table),
-            per_nat * _entropy(by_k, total, table),
-            per_nat * _entropy(by_s, total, table),
+            per_nat * entropy_i,
+            per_nat * entropy_j,
+            per_nat * _describe(by_k, total, table)[2],
+            per_nat * _describe(by_s, total, table)[2],
         )
-        margins = (mean_i, variance_i, variance_j)
-        _add_statistics(out, k, s, origin, margins, entropies, squares / total**2, peak / total)
-        out[-1] += _second_singular_value(matrix, rows, columns, total, start)
+        margins, share = (mean_i, variance_i, variance_j), 1 / total
+        _add_statistics(out, 0, k, s, origin, margins, entropies, squares * share**2, peak * share)
         used += 1
     for i in range(out.size):
-        out[i] /= used
-    return out
+        out[0, i] /= used
+    return out[0]
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _project(
-    matrix: Array, table: Array, rows: Array, columns: Array, by_k: Array, by_s: Array
-) -> tuple[int, float, float, int]:
-    """Sum the counts by i, j, k and s; return the sums of n, n log n and n^2, and the largest n."""
-    for counts in (columns, by_k, by_s):
-        counts[:] = 0
-    total = peak = 0
-    weighted = squares = 0.0
-    for i in range(rows.size):
+@kernel(fastmath={"reassoc"})
+def _project(matrix: Array, table: Array, counts: Array) -> tuple[int, float, float, int]:
+    """Sum a matrix by i, j, k, s and j - i, into the rows of `counts`.
+
+    Return the sums over its cells of n, n log n and n^2, and the largest n.
+    """
+    n = np.uint64(len(matrix))
+    counts.fill(0)
+    total = peak = squares = 0
+    weighted = 0.0
+    for i in range(n):
         row = 0
-        for j in range(rows.size):
+        for j in range(n):
             count = np.int64(matrix[i, j])
-            row += count
-            columns[j] += count
-            squares += float(count) * count
-            peak = max(peak, count)
-        rows[i] = row
+            row, squares, peak = row + count, squares + count * count, max(peak, count)
+            counts[1, j] += count
+            counts[3, i + j] += count
+            counts[4, n - i + j] += count
+        counts[0, i] = row
         total += row
-        if row:
-            for j in range(rows.size):
-                count = np.int64(matrix[i, j])
-                by_k[np.uint64(abs(i - j))] += count
-                by_s[np.uint64(i + j)] += count
-                weighted += _n_log_n(count, table)
-    return total, weighted, squares, peak
+        in_row = 0.0
+        if peak < table.size:
+            for j in range(n):
+                in_row += table[np.uint32(matrix[i, j])]
+        else:
+            for j in range(n):
+                in_row += _n_log_n(matrix[i, j], table)
+        weighted += in_row
+    for k in range(n):
+        counts[2, k] = counts[4, n + k] + (counts[4, n - k] if k else 0)
+    return total, weighted, np.float64(squares), peak
+
+
+@kernel(fastmath={"contract"})
+def _describe(counts: Array, total: int, table: Array) -> tuple[float, float, float]:
+    """Return the mean, variance and entropy of a histogram whose first bin is 1."""
+    first = 0
+    for i in range(counts.size):
+        first += counts[i] * (i + 1)
+    mean = first / total
+    second = weighted = 0.0
+    for i in range(counts.size):
+        second += counts[i] * (i + 1 - mean) * (i + 1 - mean)
+        weighted += _n_log_n(counts[i], table)
+    return mean, second / total, (_n_log_n(total, table) - weighted) / total
 
 
 @kernel
-def _weigh(terms: Array, counts: Array, sums: Array) -> None:
-    for term in range(sums.size):
-        total = 0.0
-        for i in range(counts.size):
-            total += counts[i] * terms[i, term]
-        sums[term] = total
+def _weigh(terms: Array, counts: Array, first: int) -> Four:
+    sums = _ZEROS
+    for i in range(counts.size):
+        sums = _plus(sums, counts[i], terms[i], np.uint64(first))
+    return sums
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _second_singular_value(
-    matrix: Array, rows: Array, columns: Array, total: int, start: Array
-) -> float:
-    """Return the maximal correlation coefficient.
-
-    It is the second singular value of p(i, j) / sqrt(p(i) p(j)). The first is 1 and its vectors
-    are known, so subtract them, leaving A, and find the top eigenvalue of A'A by Lanczos' method.
-    """
-    n = rows.size
-    width = n + -n % 16  # whole vectors
-    a = np.zeros((n, width))
-    basis = np.empty((n + 1, width))
-    vector, scale, root = np.zeros(width), np.zeros(width), np.zeros(width)
-    for j in range(n):
-        if columns[j]:
-            vector[j], root[j] = start[j], math.sqrt(columns[j])
-            scale[j] = 1 / root[j]
-    height = 0
-    for i in range(n):
-        if rows[i]:
-            own, expected = 1 / math.sqrt(rows[i]), math.sqrt(rows[i]) / total
-            for j in range(n):
-                a[height, j] = matrix[i, j] * own * scale[j] - expected * root[j]
-            height += 1
-    diagonal, coupling = np.empty(n), np.zeros(n + 1)
-    top, norm = 0.0, _squared_norm(vector)
-    for step in range(min(height, n)):
-        shrink = 1 / math.sqrt(norm)
-        for j in range(width):
-            basis[step, j], vector[j] = vector[j] * shrink, 0.0
-        diagonal[step] = _add_projections(vector, a, height, basis[step], 1.0)
-        for j in range(width):
-            scale[j] = vector[j]
-        _add_projections(vector, basis, step + 1, scale, -1.0)
-        norm = coupling[step + 1] = _squared_norm(vector)
-        top, last_squared = _top_eigenvalue(diagonal, coupling, step + 1, top)
-        if norm * last_squared <= 1e-15 * top * top + 1e-50:  # the residual, squared
-            break
-    return math.sqrt(min(max(top, 0.0), 1.0))
-
-
-@kernel(inline="always")
-def _squared_norm(vector: Array) -> float:
-    total = 0.0
-    for j in range(vector.size):
-        total += vector[j] * vector[j]
-    return total
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _add_projections(out: Array, rows: Array, n_rows: int, vector: Array, sign: float) -> float:
-    """With R the first rows, add sign x R'R vector to `out`, and return |R vector|^2."""
-    energy = 0.0
-    for i in range(n_rows):
-        dot = 0.0
-        for j in range(vector.size):
-            dot += rows[i, j] * vector[j]
-        energy += dot * dot
-        dot *= sign
-        for j in range(vector.size):
-            out[j] += dot * rows[i, j]
-    return energy
-
-
-@kernel(fastmath={"contract"})
-def _top_eigenvalue(diagonal: Array, coupling: Array, n: int, before: float) -> tuple[float, float]:
-    """Return the top eigenvalue of a tridiagonal matrix, and its vector's last entry squared.
-
-    `coupling` holds the squared off-diagonal, and `before` is the top eigenvalue without the last
-    row. Newton's method on the characteristic polynomial descends to it from an upper bound.
-    """
-    gap = (before - diagonal[n - 1]) / 2
-    top = before - gap + math.sqrt(gap * gap + coupling[n - 1])
-    for _ in range(200):
-        value, minor, slope, minor_slope = 1.0, 0.0, 0.0, 0.0
-        unit = 1 / top  # keeps the polynomial near 1
-        for i in range(n):
-            own, link = (top - diagonal[i]) * unit, coupling[i] * unit * unit
-            slope, minor_slope = value + own * slope - link * minor_slope, slope
-            value, minor = own * value - link * minor, value
-        change = value / slope
-        if not change > 1e-15:
-            break
-        top -= top * change
-    return top, abs(minor / slope) if top > 0 else 0.0
-
-
-@kernel(fastmath={"contract"})
+@kernel
 def window_statistics(
     grid: Array,
     offsets: Array,
     n_levels: int,
-    moves: Array,
+    radius: int,
+    pairs: Array,
     bounds: Array,
     table: Array,
     per_nat: float,
 ) -> Array:
-    """Return (voxel, statistic): all but the last statistic, for a window around each voxel.
+    """Return (statistic, voxel), for the window around each voxel of a region.
 
-    The window slides along each row of the region, so only the pairs at its two ends change.
-    `moves` lists pairs as (first voxel, second voxel, +1 or -1), relative to the window's centre.
-    For each symmetric matrix, `bounds` gives the rows of `moves` that fill the window, slide it
-    by one and empty it. Matrices that hold a pair are averaged.
+    The window slides along each run of voxels in a row. `pairs` holds the two voxels of each pair
+    that a new column brings, as unsigned steps from its centre. For each symmetric matrix, `bounds`
+    marks those that reach back to the column before, and then those within the column. Matrices
+    that hold a pair are averaged.
     """
-    origin, width = n_levels + 1.0, n_levels + 1
-    of_k, of_s = _terms(n_levels, origin)
+    of_k, of_s = _terms(n_levels, n_levels + 1.0)
     _round_for_sums(of_k.ravel())
     _round_for_sums(table)
-    cells, by_level = np.zeros((width, width), np.uint32), np.zeros(width, np.uint32)
-    by_k, by_s = np.zeros(width, np.uint32), np.zeros(2 * width, np.uint32)
-    cells_at = np.zeros(table.size, np.int32)  # how many cells have each count
-    k, s = np.zeros(_N_K_TERMS), np.zeros(_N_S_TERMS)
-    maps = np.zeros((offsets.size, N_STATISTICS - 1))
-    used = np.zeros(offsets.size)
+    gains = np.zeros(table.size)
+    for count in range(table.size - 1):
+        gains[count] = table[count + 1] - table[count]
+    n_parts = 2 * (_MAX_RUN + 2 * radius)
+    sums = np.zeros((n_parts + 1, 12))
+    listed = np.empty((n_parts * np.int64(bounds[0, 2]), 6), np.uint32)
+    counts = np.zeros(2 * (n_levels + 3) * (n_levels + 1), np.uint32)
+    reaching = np.zeros(table.size, np.int32)
+    maps = np.empty((N_STATISTICS, offsets.size), np.float32)
+    run = np.empty((_MAX_RUN, N_STATISTICS + 1))
     start = 0
     while start < offsets.size:
-        stop = start + 1
-        while stop < offsets.size and offsets[stop] == offsets[stop - 1] + 1:
-            stop += 1
-        for matrix in range(bounds.shape[0]):
-            in_cells = in_levels = in_k = in_s = 0.0
-            squares = peak = 0
-            for voxel in range(start, stop + 1):
-                stage = (voxel > start) + (voxel == stop)
-                centre = np.int64(offsets[min(voxel, stop - 1)])
-                for move in range(bounds[matrix, stage], bounds[matrix, stage + 1]):
-                    row = np.uint64(move)
-                    a = grid[np.uint64(centre + moves[row, 0])]
-                    b = grid[np.uint64(centre + moves[row, 1])]
-                    if a == 0 or b == 0:
-                        continue
-                    low, high, sign = min(a, b), max(a, b), moves[row, 2]
-                    for term in range(_N_K_TERMS):
-                        k[term] += sign * of_k[high - low, term]
-                    for term in range(_N_S_TERMS):
-                        s[term] += sign * of_s[high + low, term]
-                    in_k += _move(by_k, high - low, sign, table)
-                    in_s += _move(by_s, high + low, sign, table)
-                    in_levels += _move(by_level, a, sign, table) + _move(by_level, b, sign, table)
-                    # A pair adds 1 to each of two cells, or 2 to one on the diagonal.
-                    copies = 1 + (a != b)
-                    old = np.int64(cells[low, high])
-                    new = old + sign * (3 - copies)
-                    cells[low, high] = new
-                    in_cells += copies * (table[np.uint64(new)] - table[np.uint64(old)])
-                    squares += copies * (new * new - old * old)
-                    cells_at[np.uint64(old)] -= 1
-                    cells_at[np.uint64(new)] += 1
-                    peak = max(peak, new)
-                if voxel == stop or k[0] == 0:
-                    continue
-                while cells_at[np.uint64(peak)] == 0:
-                    peak -= 1
-                n, share = np.uint64(k[0]), 1 / k[0]
-                half, mean_s = share / 2, s[0] * share
-                variance = ((s[1] + k[2]) * share - mean_s * mean_s) / 4
-                marginal = (table[n + n] - in_levels) * half * per_nat
-                entropies = (
-                    (table[n + n] - in_cells) * half * per_nat,
-                    marginal,
-                    marginal,
-                    (table[n] - in_k) * share * per_nat,
-                    (table[n] - in_s) * share * per_nat,
-                )
-                margins = ((mean_s + origin) / 2, variance, variance)
-                energy = squares * half * half
-                _add_statistics(maps[voxel], k, s, origin, margins, entropies, energy, peak * half)
-                used[voxel] += 1
-        start = stop
-    for voxel in range(offsets.size):
-        share = 1 / used[voxel]
-        for statistic in range(maps.shape[1]):
-            maps[voxel, statistic] *= share
+        n = 1
+        while n < min(_MAX_RUN, offsets.size - start) and offsets[start + n] == offsets[start] + n:
+            n += 1
+        run[:n].fill(0)
+        for matrix in range(len(bounds)):
+            first, parts = offsets[start] - radius, sums[: 2 * (n + 2 * radius) + 1]
+            _list_pairs(grid, first, pairs, bounds[matrix], of_k, of_s, listed, parts)
+            _slide(run[:n], listed, parts, counts, reaching, table, gains, n_levels, per_nat)
+        for voxel in range(n):
+            share = 1 / run[voxel, N_STATISTICS]
+            for i in range(N_STATISTICS):
+                maps[i, np.uint64(start + voxel)] = run[voxel, i] * share
+        start += n
     return maps
 
 
-@kernel(inline="always")
-def _move(counts: Array, index: int, change: int, table: Array) -> float:
-    """Change one count, and return the change in the sum of n log n."""
+@kernel
+def _list_pairs(
+    grid: Array,
+    first: int,
+    pairs: Array,
+    bounds: Array,
+    of_k: Array,
+    of_s: Array,
+    listed: Array,
+    sums: Array,
+) -> None:
+    """List the pairs of successive columns, and write the running sums of their terms.
+
+    Each column has two parts, so that a window is one stretch of the list. An entry gives the
+    pair's five places in the counts (i, j, k, s and its cell), and whether its levels are equal.
+    """
+    k_terms, s_terms, width = of_k.ravel(), of_s.ravel(), np.uint64(len(of_k) + 1)
+    entries, firsts, seconds = listed.ravel(), pairs[0], pairs[1]
+    k_low = k_high = s = _ZEROS
+    at = _U[0]
+    for part in range(len(sums) - 1):
+        centre, side = np.uint64(first + (part >> 1)), np.uint64(part & 1)
+        for pair in range(bounds[side], bounds[side + _U[1]]):
+            a, b = grid[centre + firsts[pair]], grid[centre + seconds[pair]]
+            if a == 0 or b == 0:
+                continue
+            gap, both = np.uint64(abs(np.int64(a) - np.int64(b))), a + b
+            k_low = _plus(k_low, 1.0, k_terms, gap * _U[8])
+            k_high = _plus(k_high, 1.0, k_terms, gap * _U[8] + _U[4])
+            s = _plus(s, 1.0, s_terms, both * _U[4])
+            entries[at], entries[at + _U[1]] = a, b
+            entries[at + _U[2]], entries[at + _U[3]] = width + gap, _U[2] * width + both
+            entries[at + _U[4]], entries[at + _U[5]] = _U[2] * width * (gap + _U[2]) + both, a == b
+            at += _U[6]
+        row = np.uint64(part + 1)
+        sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = k_low
+        sums[row, 4], sums[row, 5], sums[row, 6], sums[row, 7] = k_high
+        sums[row, 8], sums[row, 9], sums[row, 10], sums[row, 11] = s
+
+
+@kernel(fastmath={"contract"})
+def _slide(
+    out: Array,
+    listed: Array,
+    sums: Array,
+    counts: Array,
+    reaching: Array,
+    table: Array,
+    gains: Array,
+    n_levels: int,
+    per_nat: float,
+) -> None:
+    """Add each window's statistics to its row of `out`, and count it in the last column.
+
+    `counts` holds the window's histograms, and `reaching` how many cells of its matrix have grown
+    to each count. Both begin and end empty.
+    """
+    entries, origin = listed.ravel(), n_levels + 1.0
+    span, last = np.uint64(len(sums) - 2 * len(out) + 1), np.uint64(len(sums) - 1)
+    n_log_n, grown, peak = _ZEROS, 0, 0
+    head = tail = np.uint32(sums[1, 0]) * _U[6]
+    for voxel in range(np.uint64(len(out) + 1)):
+        low, high = _U[2] * voxel + _U[1], min(_U[2] * voxel + span, last)
+        stop = np.uint32(sums[high, 0]) * _U[6]
+        start = stop if voxel == len(out) else np.uint32(sums[low, 0]) * _U[6]
+        while tail < start:
+            n_log_n, count = _move(n_log_n, entries, tail, counts, gains, -1)
+            reaching[count] -= 1
+            grown, tail = grown - np.int64(count), tail + _U[6]
+        while head < stop:
+            n_log_n, count = _move(n_log_n, entries, head, counts, gains, 1)
+            reaching[count] += 1
+            grown, head, peak = grown + np.int64(count), head + _U[6], max(peak, np.int64(count))
+        if head == tail:
+            continue
+        while reaching[np.uint64(peak)] == 0:
+            peak -= 1
+        k = _between(sums, low, high, 0) + _between(sums, low, high, 4)
+        s = _between(sums, low, high, 8)
+        n, share = np.uint32(k[0]), 1 / k[0]
+        half, unit, mean_s = share / 2, share * per_nat, s[0] * share
+        unequal = k[0] - counts[np.uint64(n_levels + 1)]
+        variance = max((s[1] + k[2]) * share - mean_s * mean_s, 0.0) / 4
+        marginal = (table[n + n] - n_log_n[0]) * unit / 2
+        of_k, of_s = (table[n] - n_log_n[1]) * unit, (table[n] - n_log_n[2]) * unit
+        joint = (table[n] - n_log_n[3] + unequal * math.log(2)) * unit
+        margins = (mean_s + origin) / 2, variance, variance
+        entropies = joint, marginal, marginal, of_k, of_s
+        energy = (4 * (grown - k[0]) + 2 * unequal) * half * half
+        _add_statistics(out, voxel, k, s, origin, margins, entropies, energy, peak * half)
+        out[voxel, N_STATISTICS] += 1
+
+
+@kernel(forceinline=True)
+def _move(
+    n_log_n: Four, entries: Array, at: int, counts: Array, gains: Array, sign: int
+) -> tuple[Four, int]:
+    """Add or remove a pair. Return the new sums of n log n, and its cell's count when it is in.
+
+    Unequal levels count once in each of two cells, and equal ones twice in one.
+    """
+    i, j = _shift(counts, entries[at], sign), _shift(counts, entries[at + _U[1]], sign)
+    k, s = _shift(counts, entries[at + _U[2]], sign), _shift(counts, entries[at + _U[3]], sign)
+    cell = _shift(counts, entries[at + _U[4]], sign)
+    return (
+        n_log_n[0] + sign * (gains[i] + gains[j]),
+        n_log_n[1] + sign * gains[k],
+        n_log_n[2] + sign * gains[s],
+        n_log_n[3] + sign * gains[cell],
+    ), (cell + _U[1]) << entries[at + _U[5]]
+
+
+@kernel(forceinline=True)
+def _shift(counts: Array, index: int, sign: int) -> int:
+    """Change a count by one, and return the lower of the two counts."""
     old = counts[index]
-    new = counts[index] = np.uint32(old + change)
-    return table[new] - table[old]
+    new = counts[index] = np.uint32(old + sign)
+    return old if sign > 0 else new
+
+
+@kernel(forceinline=True)
+def _between(sums: Array, low: int, high: int, first: int) -> Four:
+    return (
+        sums[high, first] - sums[low, first],
+        sums[high, first + 1] - sums[low, first + 1],
+        sums[high, first + 2] - sums[low, first + 2],
+        sums[high, first + 3] - sums[low, first + 3],
+    )
 
 
 @kernel

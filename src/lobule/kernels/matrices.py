@@ -19,9 +19,13 @@ N_SIZE_STATISTICS = 17
 @kernel
 def tabulate(levels: Array, sizes: Array, n_levels: int) -> tuple[Array, Array]:
     """Count zones by level and size, skipping size 0; return a matrix and its columns' sizes."""
-    largest = np.uint32(0)
+    if levels.size != sizes.size:
+        raise ValueError("Expected one level for each size.")
+    largest = highest = np.uint32(0)
     for i in range(sizes.size):
-        largest = max(largest, sizes[i])
+        largest, highest = max(largest, sizes[i]), max(highest, levels[i])
+    if highest > n_levels:
+        raise ValueError("Expected levels up to n_levels.")
     column = np.zeros(largest + 1, np.uint32)
     for size in sizes:
         column[size] = 1
@@ -39,29 +43,31 @@ def tabulate(levels: Array, sizes: Array, n_levels: int) -> tuple[Array, Array]:
 
 
 @kernel
-def size_statistics(matrices: Array, sizes: Array, n_voxels: int) -> Array:
+def size_statistics(matrices: Array, sizes: Array, n_voxels: int, table: Array) -> Array:
     """Return the mean statistics of (matrix, level, size) counts that each cover `n_voxels`.
 
-    Their order is that of `features.texture.sizes.STATISTICS`.
+    Their order is that of `features.texture.sizes.STATISTICS`. `table` holds n log n for small n.
     """
+    if sizes.size != matrices.shape[2]:
+        raise ValueError("Expected one size for each column.")
     out = np.zeros(N_SIZE_STATISTICS)
     by_level, by_size = np.empty(matrices.shape[1]), np.empty(sizes.size)
     for matrix in matrices:
-        by_size[:] = 0
+        by_size.fill(0)
         n = sum_i = sum_j = weighted = squares = 0.0
         small_low = small_high = large_low = large_high = 0.0
         for row in range(by_level.size):
             in_row = small = large = 0.0
             for column in range(sizes.size):
-                if matrix[row, column]:
-                    count, j = np.float64(matrix[row, column]), sizes[column]
-                    by_size[column] += count
-                    in_row += count
-                    sum_j += count * j
-                    small += count / (j * j)
-                    large += count * j * j
-                    weighted += count * math.log(count)
-                    squares += count * count
+                whole = np.uint32(matrix[row, column])
+                count, j = np.float64(whole), sizes[column]
+                by_size[column] += count
+                in_row += count
+                sum_j += count * j
+                small += count / (j * j)
+                large += count * j * j
+                weighted += table[whole] if whole < table.size else count * math.log(count)
+                squares += count * count
             i = row + 1.0
             by_level[row] = in_row
             n += in_row
@@ -89,7 +95,7 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int) -> Array:
         out[6] += large_low / n
         out[7] += large_high / n
         out[12] += n / n_voxels
-        out[15] += (n * math.log(n) - weighted) / (n * math.log(2))
+        out[15] += max(n * math.log(n) - weighted, 0.0) / (n * math.log(2))
         out[16] += squares / (n * n)
     for statistic in range(out.size):
         out[statistic] /= matrices.shape[0]
@@ -97,18 +103,25 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int) -> Array:
 
 
 @kernel
-def tone_statistics(counts: Array, differences: Array) -> tuple[float, ...]:
-    """Return coarseness, contrast, busyness, complexity and strength.
+def tone_statistics(dependence: Array, tone: Array, count_isolated: bool) -> tuple[float, ...]:
+    """Return coarseness, contrast, busyness, complexity and strength, from the sweep's matrices.
 
-    Per level, `counts` are the voxels and `differences` the sum of their absolute differences from
-    their neighbours' mean. Where a denominator is 0 the value is not finite.
+    Where a denominator is 0 the value is not finite. All are NaN if no voxel has a neighbour.
     """
-    n = total = weighted = present = 0.0
+    counts, differences = np.zeros(len(tone)), np.zeros(len(tone))
+    n = connected = total = weighted = present = 0.0
     for i in range(counts.size):
+        for neighbors in range(tone.shape[1]):
+            counts[i] += dependence[i, neighbors]
+            differences[i] += tone[i, neighbors] / neighbors if neighbors else 0
+        connected += counts[i] - tone[i, 0]
+        counts[i] -= 0 if count_isolated else tone[i, 0]
         n += counts[i]
         total += differences[i]
         weighted += counts[i] * differences[i]
         present += counts[i] > 0
+    if not connected:
+        return math.nan, math.nan, math.nan, math.nan, math.nan
     contrast = spread = complexity = strength = 0.0
     for i in range(counts.size):
         for j in range(i):
@@ -120,3 +133,17 @@ def tone_statistics(counts: Array, differences: Array) -> tuple[float, ...]:
                 strength += 2 * (a + b) * k * k
     contrast *= total / (n * present * (present - 1))
     return n / weighted, contrast, weighted / spread, complexity / n, strength / total
+
+
+@kernel
+def level_statistics(counts: Array) -> tuple[float, float]:
+    """Return the entropy, in bits, and the uniformity of the row sums of (level, any) counts."""
+    total = weighted = squares = 0.0
+    for level in range(counts.shape[0]):
+        n = 0
+        for column in range(counts.shape[1]):
+            n += counts[level, column]
+        total += n
+        weighted += n * math.log(max(n, 1))
+        squares += n * n
+    return (total * math.log(total) - weighted) / (total * math.log(2)), squares / (total * total)

@@ -33,23 +33,38 @@ def link_table() -> NDArray[np.uint8]:
     """For each set of equal earlier neighbours, as bits, list one from each group that touches.
 
     Neighbours that touch are in one zone already, so a voxel needs joining to only one of them.
+    The first in each list is the set's highest bit.
     """
     steps = np.array(DIRECTIONS)
     bits = (1 << np.arange(len(steps))).astype(np.uint16)
     touching = (np.abs(steps[:, None] - steps).max(axis=2) <= 1) @ bits
-    reach, lowest = np.zeros(1, np.uint16), np.array([_NO_LINK], np.uint8)
+    reach, highest = np.zeros(1, np.uint16), np.array([_NO_LINK], np.uint8)
     for direction, neighbors in enumerate(touching):
         reach = np.concatenate([reach, reach | neighbors])
-        lowest = np.concatenate([lowest, np.minimum(lowest, direction)])
+        highest = np.concatenate([highest, np.full_like(highest, direction)])
     left = np.arange(reach.size, dtype=np.uint16)
     table = np.empty((reach.size, _MAX_LINKS), np.uint8)
     for link in range(_MAX_LINKS):
-        table[:, link] = lowest[left]
-        group = left & -left
+        table[:, link] = highest[left]
+        group = left & (np.uint16(1) << highest[left])
         while not np.array_equal(grown := reach[group] & left, group):
             group = grown
         left = left ^ group
     return table
+
+
+@kernel
+def write_levels(levels: Array, n_levels: int, grid: Array, offsets: Array) -> None:
+    """Write each voxel's level into `grid`. Other kernels index by it, so it is checked here."""
+    if levels.size != offsets.size:
+        raise ValueError("Expected one level for each voxel.")
+    highest = np.uint16(0)
+    for voxel in range(levels.size):
+        highest = max(highest, np.uint16(levels[voxel] - 1))
+    if highest >= n_levels:
+        raise ValueError("Expected levels from 1 to n_levels.")
+    for voxel in range(offsets.size):
+        grid[offsets[voxel]] = levels[voxel]
 
 
 @kernel
@@ -63,23 +78,14 @@ def count_matrices(
     links: Array,
     longest: int,
 ) -> tuple[Array, ...]:
-    """Write each voxel's level (1 to `n_levels`) into `grid`, and count.
+    """Write the voxels' levels into `grid`, and return the fields of `Counts`, slice by slice.
 
-    Returns
-    -------
-    pairs : (direction, level, level), symmetric
-    runs : (direction, level, length - 1), as wide as the longest run
-    dependence : (level, equal neighbours)
-    tone : (level, neighbours), the sum of |level x neighbours - their levels|; column 0 counts
-        the voxels that have no neighbour
-    patch : per grid position, the patch of touching equal voxels that it was put in
-    zone, size, level : per patch, the first patch of its zone, and there the zone's size and level
+    `links` is `link_table()`, and no run is longer than `longest`.
     """
-    for voxel in range(offsets.size):
-        grid[offsets[voxel]] = levels[voxel]
+    write_levels(levels, n_levels, grid, offsets)
     width = n_levels + 1
     pairs = np.zeros((width, width, _LANES), np.int32)
-    runs = np.zeros((max(longest, 2), steps.size, width), np.int32)
+    runs = np.zeros((max(longest, 2) + 1, width, _LANES), np.int32)
     dependence = np.zeros((width, _MAX_NEIGHBORS + 1), np.int32)
     tone = np.zeros((width, _MAX_NEIGHBORS + 1), np.int64)
     patch = np.empty(grid.size, np.uint32)
@@ -102,7 +108,7 @@ def count_matrices(
 
 @kernel
 def _compare(grid: Array, start: int, stop: int, steps: Array) -> tuple[Array, ...]:
-    """Compare each position in a range with its neighbours, many at a time.
+    """Compare each position in a range with its neighbours: in its row, then three at a time.
 
     `same` has a bit for each direction in which the earlier neighbour is equal, and `ends` for
     each in which a run of three or more ends here. `tally` counts the equal neighbours in its low
@@ -110,46 +116,65 @@ def _compare(grid: Array, start: int, stop: int, steps: Array) -> tuple[Array, .
     """
     n = stop - start
     n += -n % (4 * _LANES)  # whole vectors; the grid ends with room for them
-    same, ends = np.zeros(n, np.uint16), np.zeros(n, np.uint16)
-    tally, total = np.zeros(n, np.uint16), np.zeros(n, np.uint16)
-    here = grid[start:]
-    for direction in range(steps.size):
-        step, bit = np.int64(steps[direction]), np.uint16(1 << direction)
-        before, after, earlier = (
-            grid[start - step :],
-            grid[start + step :],
-            grid[start - 2 * step :],
+    same, ends = np.empty(n, np.uint16), np.empty(n, np.uint16)
+    tally, total = np.empty(n, np.uint16), np.empty(n, np.uint16)
+    here, line = grid[start:], grid[start - 2 :]
+    for i in range(n):
+        same[i], ends[i], tally[i], total[i] = _relate(
+            here[i], line[i], line[i + 1], line[i + 3], 1
         )
+    for direction in range(1, steps.size, 3):
+        step, bit = np.int64(steps[direction]), np.uint16(1 << direction)
+        earlier, before = grid[start - 2 * step - 4 :], grid[start - step - 2 :]
+        after = grid[start + step :]
         for i in range(n):
-            level, back, ahead = here[i], before[i], after[i]
-            same[i] |= bit * (level == back)
-            ends[i] |= bit * ((level == back) & (level == earlier[i]) & (level != ahead))
-            tally[i] += (level == back) + (level == ahead) + 256 * ((back > 0) + (ahead > 0))
-            total[i] += back + ahead
+            level = here[i]
+            a = _relate(level, earlier[i + 4], before[i + 2], after[i], bit)
+            b = _relate(level, earlier[i + 2], before[i + 1], after[i + 1], 2 * bit)
+            c = _relate(level, earlier[i], before[i], after[i + 2], 4 * bit)
+            same[i] |= a[0] | b[0] | c[0]
+            ends[i] |= a[1] | b[1] | c[1]
+            tally[i] += a[2] + b[2] + c[2]
+            total[i] += a[3] + b[3] + c[3]
     return same, ends, tally, total
 
 
 @kernel
+def _relate(level: int, earlier: int, before: int, after: int, bit: int) -> tuple[int, ...]:
+    """Return what one direction adds to each result of `_compare`."""
+    same = bit * (level == before)
+    ends = same * ((level == earlier) & (level != after))
+    tally = (level == before) + (level == after) + 256 * ((before > 0) + (after > 0))
+    return np.uint16(same), np.uint16(ends), np.uint16(tally), np.uint16(before + after)
+
+
+@kernel
 def _count_pairs(grid: Array, voxels: Array, steps: Array, pairs: Array) -> None:
+    """The later neighbours are the next voxel, and three in each of one or four rows."""
+    cells, lanes, per_level = pairs.ravel(), np.uint64(_LANES), np.uint64(pairs[0].size)
+    last = steps.size - 1
+    rows = (steps[1], steps[min(4, last)], steps[min(7, last)], steps[min(10, last)])
     for at in voxels:
-        level = grid[at]
-        for direction in range(4):  # constant bounds, so that the compiler unrolls both loops
-            pairs[level, grid[at + steps[direction]], direction] += 1
-        if steps.size > 4:
-            for direction in range(4, _NO_LINK):
-                pairs[level, grid[at + steps[direction]], direction] += 1
+        own = grid[at] * per_level
+        cells[own + grid[at + np.uint64(1)] * lanes] += 1
+        for row in range(4):
+            for column in range(3):
+                other = grid[at + rows[row] + np.uint64(column)]
+                cells[own + other * lanes + np.uint64(1 + 3 * row + column)] += 1
+            if last == 3:
+                break
 
 
 @kernel
 def _count_neighbors(
     grid: Array, voxels: Array, tally: Array, total: Array, dependence: Array, tone: Array
 ) -> None:
-    first = voxels[0]
+    first, byte = voxels[0], np.uint64(8)
     for at in voxels:
         level, counts = grid[at], tally[at - first]
-        neighbors = np.int64(counts >> 8)
-        dependence[level, counts & 255] += 1
-        gap = abs(neighbors * level - np.int64(total[at - first]))
+        neighbors = counts >> byte
+        dependence[level, np.uint8(counts)] += 1
+        gap = abs(np.int64(neighbors * level) - np.int64(total[at - first]))
         tone[level, neighbors] += gap + (neighbors == 0)
 
 
@@ -157,29 +182,35 @@ def _count_neighbors(
 def _count_long_runs(
     grid: Array, voxels: Array, steps: Array, links: Array, ends: Array, runs: Array
 ) -> None:
-    """Count the runs of three or more, which are few. Lists are filtered without branching."""
-    first, one = voxels[0], np.uint64(1)
-    ending = np.empty(voxels.size + 1, np.uint32)
-    n = np.uint64(0)
+    """Count the runs that reach each length from three up. Lists are filtered without branching."""
+    first, one, half = voxels[0], np.uint64(1), np.uint64(32)
+    # An entry holds a voxel in its low half, and directions in its high half: as bits, or one.
+    ending = np.empty(voxels.size + 1, np.uint64)
+    found = np.empty(voxels.size * steps.size + 1, np.uint64)
+    n = n_found = np.uint64(0)
     for at in voxels:
-        ending[n] = at
-        n += np.uint64(ends[at - first] != 0)
+        bits = ends[at - first]
+        ending[n] = bits << half | at
+        n += np.uint64(bits != 0)
     while n:
         kept = np.uint64(0)
         for i in range(n):
-            at = ending[i]
-            bits, level = np.uint64(ends[at - first]), grid[at]
-            direction = links[bits, 0]
-            step = np.uint64(steps[direction])
-            length = np.uint64(3)
-            while grid[at - length * step] == level:
-                length += one
-            runs[length - one, direction, level] += 1
-            bits &= bits - one
-            ends[at - first] = bits
-            ending[kept] = at
-            kept += np.uint64(bits != 0)
-        n = kept
+            entry = ending[i]
+            direction = links[entry >> half, 0]
+            found[n_found + i] = direction << half | np.uint32(entry)
+            ending[kept] = entry = entry ^ one << (direction + half)
+            kept += np.uint64(entry >> half != 0)
+        n, n_found = kept, n_found + n
+    length = np.uint64(3)
+    while n_found:
+        kept, at_least = np.uint64(0), runs[length - one]
+        for i in range(n_found):
+            found[kept] = entry = found[i]
+            at, direction = np.uint32(entry), entry >> half
+            level = grid[at]
+            at_least[level, direction] += 1
+            kept += np.uint64(grid[at - length * steps[direction]] == level)
+        n_found, length = kept, length + one
 
 
 @kernel
@@ -203,21 +234,28 @@ def _join(
     n = np.uint64(0)
     for at in voxels:
         bits = same[at - first]
-        parent[new], size[new], level[new], patch[at] = new, 0, grid[at], new
-        own = patch[at - back[links[bits, 0]]]
-        patch[at] = own
-        size[own] += 1
+        patch[at], level[new], bridges[n] = new, grid[at], at
+        patch[at] = patch[at - back[links[bits, 0]]]
         new += np.uint64(bits == 0)
-        bridges[n] = at
         n += np.uint64(links[bits, 1] != _NO_LINK)
-    for at in bridges[:n]:
-        bits, root = same[at - first], _root(parent, patch[at])
-        link = 1
-        while link < _MAX_LINKS and links[bits, link] != _NO_LINK:
-            other = _root(parent, patch[at - back[links[bits, link]]])
-            root, other = min(root, other), max(root, other)
-            parent[other] = root
-            link += 1
+    for i in range(np.uint64(n_patches), new):
+        parent[i], size[i] = i, 0
+    for at in voxels:
+        size[patch[at]] += 1
+    apart = np.empty((n + np.uint64(1), 2), np.uint32)
+    for link in range(1, _MAX_LINKS):
+        kept = n_apart = np.uint64(0)
+        for i in range(n):
+            at = bridges[kept] = bridges[i]
+            bits = same[at - first]
+            one = apart[n_apart, 0] = parent[parent[patch[at]]]
+            other = apart[n_apart, 1] = parent[parent[patch[at - back[links[bits, link]]]]]
+            n_apart += np.uint64(one != other)
+            kept += np.uint64(links[bits, min(link + 1, _MAX_LINKS - 1)] != _NO_LINK)
+        for i in range(n_apart):
+            one, other = _root(parent, apart[i, 0]), _root(parent, apart[i, 1])
+            parent[max(one, other)] = min(one, other)
+        n = kept
     return np.int64(new)
 
 
@@ -259,9 +297,9 @@ def _symmetric(pairs: Array, n_directions: int) -> Array:
 def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array) -> Array:
     """Add the runs of two and of one: the equal pairs and the voxels that longer runs leave."""
     n_directions, n_levels = pairs.shape[:2]
-    longest = long_runs.shape[0]
-    while longest > 2 and not long_runs[longest - 1].any():
-        longest -= 1
+    longest = 2
+    while long_runs[longest].any():
+        longest += 1
     runs = np.empty((n_directions, n_levels, longest), np.int32)
     for level in range(n_levels):
         n_voxels = 0
@@ -270,7 +308,8 @@ def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array) -> Array
         for direction in range(n_directions):
             voxels, equal = n_voxels, pairs[direction, level, level] // 2
             for length in range(3, longest + 1):
-                count = long_runs[length - 1, direction, level + 1]
+                count = long_runs[length - 1, level + 1, direction]
+                count -= long_runs[length, level + 1, direction]
                 runs[direction, level, length - 1] = count
                 voxels -= count * length
                 equal -= count * (length - 1)

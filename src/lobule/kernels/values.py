@@ -30,33 +30,69 @@ def bin_values(values: Array, start: float, width: float, n_bins: int, slack: fl
 
 
 @kernel
-def near_ranks(values: Array, low: float, high: float, ranks: Array) -> tuple[Array, Array]:
-    """Return a few values that hold those of the ascending `ranks`, and their ranks among the few.
-
-    A fine histogram shows which buckets hold the ranks, so that only those need sorting.
-    """
-    n_buckets = min(values.size // 4 + 1, _MAX_BUCKETS)
-    buckets = bin_values(values, low, (high - low) / n_buckets, n_buckets, 0.0)
-    counts = np.zeros(n_buckets + 1, np.int64)
-    for bucket in buckets:
-        counts[bucket] += 1
-    wanted = np.zeros(n_buckets + 1, np.uint8)
-    new_ranks = np.empty(ranks.size, np.int64)
-    below = kept = found = 0
-    for bucket in range(n_buckets + 1):
-        while found < ranks.size and ranks[found] < below + counts[bucket]:
-            wanted[bucket] = 1
-            new_ranks[found] = ranks[found] - below + kept
-            found += 1
-        below += counts[bucket]
-        kept += counts[bucket] * wanted[bucket]
-    few = np.empty(kept, np.float64)
-    n = 0
+def extremes(values: Array) -> tuple[float, float]:
+    """Return the lowest and the highest value; NaN for both if any value is not finite."""
+    low, high, finite = np.inf, -np.inf, True
     for i in range(values.size):
-        if wanted[buckets[i]]:
-            few[n] = values[i]
-            n += 1
-    return few, new_ranks
+        value = values[i]
+        low, high = value if value < low else low, value if value > high else high
+        finite &= abs(value) < np.inf
+    return (low, high) if finite else (np.nan, np.nan)
+
+
+@kernel
+def quantiles(values: Array, low: float, high: float, shares: Array) -> Array:
+    """Return NumPy's linear quantiles of values that span `low` to `high`.
+
+    A fine histogram shows which buckets hold the wanted ranks, so only those few are searched.
+    """
+    n_buckets = min(values.size // 8 + 1, _MAX_BUCKETS)
+    buckets = bin_values(values, low, (high - low) / n_buckets, n_buckets, 0.0)
+    below = np.zeros(n_buckets + 1, np.int64)
+    for bucket in buckets:
+        below[bucket] += 1
+    for bucket in range(n_buckets):
+        below[bucket + 1] += below[bucket]
+    # Each quantile lies between two ranks. The buckets that hold them get a stretch of `few`.
+    ranks, homes = np.empty(2 * shares.size, np.int64), np.ones(2 * shares.size, np.int64)
+    ends, n_few = np.zeros(n_buckets + 1, np.int32), 1
+    for i in range(ranks.size):
+        ranks[i] = min(int(shares[i // 2] * (values.size - 1)) + i % 2, values.size - 1)
+        home = homes[max(i - 2, 0)]
+        while below[home] <= ranks[i]:
+            home += 1
+        homes[i] = home
+        if not ends[home]:
+            ends[home], n_few = n_few, n_few + below[home] - below[home - 1]
+    few = np.empty(n_few)
+    for i in range(values.size):
+        at = ends[buckets[i]]
+        if at:
+            few[np.uint32(at)], ends[buckets[i]] = values[i], at + 1
+    found = np.zeros(shares.size)
+    for i in range(ranks.size):
+        end, first, last = ends[homes[i]], below[homes[i] - 1], below[homes[i]]
+        value = _select(few, end - (last - first), end - 1, end - (last - ranks[i]))
+        weight = shares[i // 2] * (values.size - 1) % 1 if i % 2 else 1.0
+        found[i // 2] += (value - found[i // 2]) * weight
+    return found
+
+
+@kernel
+def _select(values: Array, first: int, last: int, rank: int) -> float:
+    """Return what sorting `values[first : last + 1]` would put at `rank` (Hoare's selection)."""
+    while first < last:
+        pivot, i, j = values[rank], first, last
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while values[j] > pivot:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        first, last = i if j < rank else first, j if rank < i else last
+    return values[rank]
 
 
 @kernel(fastmath={"reassoc", "contract"})

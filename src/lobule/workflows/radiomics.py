@@ -1,6 +1,7 @@
 """Features and texture maps of one image in one mask."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -77,7 +78,7 @@ class TextureMaps(Mapping[str, NDArray[np.float32]]):
     """
 
     def __init__(
-        self, values: dict[str, NDArray[np.float64]], mask: Mask, shape: tuple[int, ...]
+        self, values: dict[str, NDArray[np.float32]], mask: Mask, shape: tuple[int, ...]
     ) -> None:
         self.values_inside, self.mask, self._shape = values, mask, shape
         self._latest: dict[str, NDArray[np.float32]] = {}
@@ -86,7 +87,7 @@ class TextureMaps(Mapping[str, NDArray[np.float32]]):
         if name not in self._latest:
             values, window = self.values_inside[name], self.mask.window
             array = np.full(self.mask.grid.shape, np.nan, np.float32)
-            array[window][self.mask.array[window]] = values.astype(np.float32)
+            array[window][self.mask.array[window]] = values
             self._latest = {name: array.reshape(self._shape)}
         return self._latest[name]
 
@@ -176,7 +177,7 @@ def load_pair(
     if drawn.grid is volume.grid:
         return volume, drawn
     if drawn.grid.matches(volume.grid):
-        return volume, _mask_in(drawn.array[drawn.window], drawn.window, volume.grid)
+        return volume, _knowing(Mask(drawn.array, volume.grid), drawn.window)
     placed = place_mask(drawn, volume.grid)
     if lost := share_outside(drawn, volume.grid):
         logger.warning("%.1f %% of the mask lies outside the image, and is left out.", 100 * lost)
@@ -209,7 +210,7 @@ def _array(source: Any, what: str) -> NDArray[Any]:
             f"The {what} must be a path, a SimpleITK image, or a 2D or 3D array of real numbers; "
             f"got {type(source).__name__} of shape {array.shape} and type {array.dtype}."
         )
-    if array.size > np.prod(array.shape[-3:]):
+    if array.size > math.prod(array.shape[-3:]):
         raise InputError(
             f"Expected one 3D volume; the {what} is {array.ndim}D, of shape {array.shape}. "
             "Pick one phase of it."
@@ -237,7 +238,7 @@ def _region(labels: Volume, wanted: str) -> Mask:
     """Pick a region, reading the whole of a large label image only once."""
     window = _occupied(labels.array)
     if labels.array.dtype == bool and wanted in ("", "1"):
-        return _mask_in(labels.array[window], window, labels.grid)
+        return _knowing(Mask(labels.array, labels.grid), window)
     block = pick_segment(label_segments(labels.crop(window)), wanted).mask
     return _mask_in(block.array, window, labels.grid)
 
@@ -255,10 +256,14 @@ def _occupied(labels: NDArray[Any]) -> Window:
 
 
 def _mask_in(block: NDArray[np.bool_], window: Window, grid: Grid) -> Mask:
-    """Build a mask that knows its bounding box, and so never searches the whole grid for it."""
-    mask = Mask.from_block(block, window, grid)
-    vars(mask)["window"] = tuple(
+    tight = tuple(
         slice(outer.start + part.start, outer.start + part.stop)
         for outer, part in zip(window, _occupied(block), strict=True)
     )
+    return _knowing(Mask.from_block(block, window, grid), tight)
+
+
+def _knowing(mask: Mask, window: Window) -> Mask:
+    """Tell a mask its bounding box, so that it never searches the whole grid for it."""
+    vars(mask)["window"] = window
     return mask

@@ -133,7 +133,7 @@ def measure(
     steps = ndimage.distance_transform_cdt(np.pad(outline, 1), faces)[1:-1, 1:-1, 1:-1]
     blocks = [slice(0, len(levels))]
     if aggregation == "2D":
-        blocks = [slice(z, z + 1) for z in np.flatnonzero(levels.any(axis=(1, 2)))]
+        blocks = [slice(z, z + 1) for z in range(len(levels)) if levels[z].any()]
     parts = [_measure_block(levels[block], n_levels, steps[block], planar) for block in blocks]
     features = {}
     for family, directions in _PARTS:

@@ -61,7 +61,7 @@ class Bins:
         """
         from lobule.kernels.values import bin_values
 
-        array = np.require(values, np.float64, ["C", "W"])
+        array = np.ascontiguousarray(values, np.float64)
         low, high = map(float, span or (array.min(), array.max()))
         if self.width is None:
             n_levels = int(self.count or DEFAULT_BIN_COUNT) if high > low else 1

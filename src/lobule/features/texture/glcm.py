@@ -67,16 +67,18 @@ def glcm_statistics(matrices: NDArray[Any], *, log_base: float = 2) -> dict[str,
     >>> [round(statistics[name], 4) for name in ("Correlation", "JointEntropy", "Imc2", "MCC")]
     [-1.0, 0.6931, 0.866, 1.0]
     """
-    from lobule.kernels.cooccurrence import matrix_statistics
+    from lobule.kernels import cooccurrence as kernels
+    from lobule.kernels import correlation
 
     n_levels = matrices.shape[-1]
     if matrices.shape[-2] != n_levels or n_levels > MAX_LEVELS or matrices.dtype.kind not in "iu":
         raise ValueError(f"Expected square matrices of counts; got {matrices.shape}.")
-    stack = np.require(matrices, np.int32, ["C", "W"]).reshape(-1, n_levels, n_levels)
-    values = matrix_statistics(stack, n_log_n(), 1 / math.log(log_base), _arbitrary_vector())
+    stack = np.ascontiguousarray(matrices, np.int32).reshape(-1, n_levels, n_levels)
+    values = kernels.matrix_statistics(stack, n_log_n(), 1 / math.log(log_base)).tolist()
     if math.isnan(values[0]):
         return dict.fromkeys(GLCM, NO_PAIRS)
-    statistics = dict(zip(GLCM, values.tolist(), strict=True))
+    values.append(correlation.maximal_correlation(stack, _arbitrary_vector()))
+    statistics = dict(zip(GLCM, values, strict=True))
     if statistics["SumSquares"] == 0 and np.count_nonzero(stack.any(axis=(0, 2))) == 1:
         statistics |= dict.fromkeys(FLAT_VALUES, ONE_LEVEL)
     return statistics
@@ -91,7 +93,7 @@ def explain(name: str) -> str:
 @cache
 def n_log_n(size: int = 16384) -> NDArray[np.float64]:
     """Return n ln n for n below `size`, which the kernels look up."""
-    return np.array([0.0, *(n * math.log(n) for n in range(1, size))])
+    return np.array([0.0, *(n * math.log(n) for n in range(1, size))])  # with their own logarithm
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +25,7 @@ def glcm_maps(
     planar: bool = False,
     pooled: bool = False,
     log_base: float = 2,
-) -> dict[str, NDArray[np.float64]]:
+) -> dict[str, NDArray[np.float32]]:
     """Return each statistic of `MAP_NAMES` at the voxels of `levels[levels > 0]`.
 
     The window reaches `radius` voxels each way, within the slice if `levels` is 2D or `planar`.
@@ -34,41 +34,40 @@ def glcm_maps(
     window has correlation 1, and one without a pair has NaN.
     """
     from lobule.kernels.cooccurrence import window_statistics
+    from lobule.kernels.texture import write_levels
 
     if not (isinstance(radius, Integral) and 1 <= radius <= MAX_RADIUS):
         raise InputError(f"The radius is a whole number, 1 to {MAX_RADIUS} voxels; got {radius!r}.")
     inside = levels > 0
     region = Region(inside, planar=planar, reach=radius + 1)
-    region.grid[region.offsets] = region.checked(levels[inside], n_levels)
-    pairs, signs, bounds = _moves(len(region.directions), int(radius), pooled)
-    moves = np.column_stack([pairs @ region.strides, signs])
-    table = n_log_n(2 * int((bounds[:, 1] - bounds[:, 0]).max()) + 1).copy()
-    maps = window_statistics(
-        region.grid, region.offsets, int(n_levels), moves, bounds, table, 1 / math.log(log_base)
-    )
-    return dict(zip(MAP_NAMES, maps.T, strict=True))
+    write_levels(levels[inside].astype(np.uint16), int(n_levels), region.grid, region.offsets)
+    pairs, bounds = _column_pairs(len(region.directions), int(radius), pooled)
+    steps = (pairs @ region.strides).T.astype(np.uint64, order="C")  # negative ones wrap around
+    table = n_log_n(2 * (2 * radius + 1) * int(bounds[0, 2]) + 1).copy()
+    layout = (region.grid, region.offsets, int(n_levels), int(radius), steps, bounds)
+    maps = window_statistics(*layout, table, 1 / math.log(log_base))
+    return dict(zip(MAP_NAMES, maps, strict=True))
 
 
 @cache
-def _moves(n_directions: int, radius: int, pooled: bool) -> tuple[NDArray[np.int64], ...]:
-    """List, for each matrix, the pairs that fill the window, slide it by a column and empty it."""
+def _column_pairs(n_directions: int, radius: int, pooled: bool) -> tuple[NDArray[Any], ...]:
+    """List the pairs that a new column brings to the window, matrix by matrix, the most first."""
     from lobule.kernels.texture import DIRECTIONS
 
     side = range(-radius, radius + 1)
-    window = set(product(side if n_directions > 4 else [0], side, side))
+    section = list(product(side if n_directions > 4 else [0], side))
     groups = [
-        {(a, b) for a in window if (b := (a[0] + z, a[1] + y, a[2] + x)) in window}
-        for z, y, x in DIRECTIONS[:n_directions]
+        [
+            ((z, y, -max(dx, 0)), (z + dz, y + dy, min(dx, 0)))
+            for z, y in section
+            if abs(z + dz) <= radius and abs(y + dy) <= radius
+        ]
+        for dz, dy, dx in DIRECTIONS[:n_directions]
     ]
     pairs: list[Any] = []
-    signs: list[int] = []
     bounds = []
-    for now in [set().union(*groups)] if pooled else groups:
-        before = {tuple((z, y, x - 1) for z, y, x in pair) for pair in now}
-        ends = []
-        for sign, part in ((1, now), (-1, before - now), (1, now - before), (-1, now)):
-            ends.append(len(pairs))
-            pairs += sorted(part)
-            signs += [sign] * len(part)
-        bounds.append((ends[0], ends[1], ends[3], len(pairs)))
-    return np.array(pairs), np.array(signs), np.array(bounds)
+    for group in [list(chain(*groups))] if pooled else groups:
+        reaching_back = [(a, b) for a, b in group if a[2] != b[2]]
+        bounds.append(np.cumsum([len(pairs), len(reaching_back), len(group) - len(reaching_back)]))
+        pairs += reaching_back + [(a, b) for a, b in group if a[2] == b[2]]
+    return np.array(pairs), np.array(bounds, np.uint64)

@@ -21,7 +21,6 @@ FLAT_VALUES = {"Coarseness": 1e6, "Contrast": 0.0, "Busyness": 0.0, "Strength": 
 """What IBSI puts in place of a division by 0, so that a flat slice can join a mean over slices."""
 
 _FLAT = Missing("the region's grey levels vary too little: the formula divides by 0")
-_PER_NEIGHBOR = np.array([0, *(1 / n for n in range(1, 27))])
 
 
 def ngtdm_statistics(
@@ -31,13 +30,15 @@ def ngtdm_statistics(
 
     PyRadiomics counts a voxel that has no neighbour, with a difference of 0. IBSI leaves it out.
     """
-    from lobule.kernels.matrices import tone_statistics
+    from lobule.kernels import matrices
 
-    voxels = dependence.sum(axis=1, dtype=np.float64)
-    connected = voxels - tone[:, 0]
-    if not connected.any():
+    if dependence.shape != tone.shape:
+        raise ValueError(
+            f"Expected matrices of one shape; got {dependence.shape} and {tone.shape}."
+        )
+    values = matrices.tone_statistics(dependence, tone, count_isolated)
+    if all(map(math.isnan, values)):
         return dict.fromkeys(NGTDM, NO_PAIRS)
-    values = tone_statistics(voxels if count_isolated else connected, tone @ _PER_NEIGHBOR)
     return {
         name: value if math.isfinite(value) else _FLAT
         for name, value in zip(NGTDM, values, strict=True)

@@ -1,8 +1,7 @@
 """A region laid out for counting, and the texture matrices counted in it."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,7 @@ MAX_VOXELS = 50_000_000  # every pair of a merged matrix still fits a 32-bit cou
 _SPARE = 64  # the kernels read whole vectors, past the last voxel
 
 
-@dataclass(frozen=True, eq=False)
-class Counts:
+class Counts(NamedTuple):
     """The texture matrices of one image in one region. Row 0 is level 1.
 
     Attributes
@@ -58,8 +56,8 @@ class Region:
         self.mask = mask.reshape(-1, *mask.shape[-2:])
         slices, rows, columns = self.mask.shape
         # One border serves both ends of a row or slice; runs look two steps back.
-        padded = np.zeros((slices + 2 * reach + 3, rows + reach, columns + reach), bool)
-        padded[reach + 2 : reach + 2 + slices, :rows, :columns] = self.mask
+        padded = np.zeros((slices + 2 * reach + 4, rows + reach, columns + reach), bool)
+        padded[reach + 3 : reach + 3 + slices, :rows, :columns] = self.mask
         self.offsets = np.flatnonzero(padded).astype(np.uint32)
         self.size = self.offsets.size
         if self.size == 0:
@@ -77,19 +75,13 @@ class Region:
 
     def count(self, levels: NDArray[np.uint16], n_levels: int) -> Counts:
         """Count the matrices, given each voxel's level in the order of `image[mask]`."""
-        from lobule.kernels.texture import count_matrices, link_table
+        from lobule.kernels import texture
 
-        layout = (self.grid, self.offsets, self._bounds, self._steps, link_table())
-        levels = self.checked(levels, n_levels)
-        return Counts(*count_matrices(levels, int(n_levels), *layout, max(self.mask.shape)))
-
-    def checked(self, levels: NDArray[Any], n_levels: int) -> NDArray[np.uint16]:
-        """Return `levels` as the kernels need them, since these check no bounds."""
-        if levels.shape != (self.size,) or not 0 < levels.min() <= levels.max() <= n_levels:
-            raise ValueError(f"Expected {self.size} levels from 1 to {n_levels}.")
         if n_levels > MAX_LEVELS:
             raise ValueError(f"Expected at most {MAX_LEVELS} levels; got {n_levels}.")
-        return np.require(levels, np.uint16, ["C", "W"])
+        layout = (self.grid, self.offsets, self._bounds, self._steps, texture.link_table())
+        levels = np.ascontiguousarray(levels, np.uint16)
+        return Counts(*texture.count_matrices(levels, int(n_levels), *layout, max(self.mask.shape)))
 
     @cached_property
     def spanned(self) -> NDArray[np.bool_]:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule.features.texture.glcm import n_log_n
+
 STATISTICS = {
     "small": "E[1 / j^2]",
     "large": "E[j^2]",
@@ -43,12 +45,10 @@ def size_statistics(
     """
     from lobule.kernels import matrices as kernels
 
-    stack = np.require(matrices, np.int32, ["C", "W"]).reshape(-1, *matrices.shape[-2:])
+    stack = np.ascontiguousarray(matrices, np.int32).reshape(-1, *matrices.shape[-2:])
     if sizes is None:
         sizes = np.arange(1.0, stack.shape[2] + 1)
-    if sizes.shape != stack.shape[2:]:
-        raise ValueError(f"Expected {stack.shape[2]} sizes; got {sizes.shape}.")
-    values = kernels.size_statistics(stack, sizes, int(n_voxels))
+    values = kernels.size_statistics(stack, sizes, int(n_voxels), n_log_n())
     return dict(zip(STATISTICS, values.tolist(), strict=True))
 
 
@@ -56,11 +56,9 @@ def zone_statistics(
     levels: NDArray[np.uint32], sizes: NDArray[np.uint32], n_levels: int, n_voxels: int
 ) -> dict[str, float]:
     """Return `STATISTICS` for zones of these levels and sizes (or distances). Size 0 is no zone."""
-    from lobule.kernels.matrices import tabulate
+    from lobule.kernels import matrices as kernels
 
-    if levels.shape != sizes.shape or levels.max() > n_levels:
-        raise ValueError(f"Expected a level up to {n_levels} for each size.")
-    matrix, found = tabulate(levels, sizes, int(n_levels))
+    matrix, found = kernels.tabulate(levels, sizes, int(n_levels))
     return size_statistics(matrix, n_voxels, found)
 
 
