@@ -12,7 +12,7 @@ import tomllib
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from lobule.errors import InputError
 
@@ -52,7 +52,7 @@ def build(table: Any, kinds: Kinds, *, where: str, named: Table | None = None) -
         table = named.get(table, {"kind": table})
     if not isinstance(table, dict) or not isinstance(table.get("kind"), str):
         raise InputError(f'{where} needs a table with a kind, as in kind = "{next(iter(kinds))}".')
-    kind = table["kind"]
+    kind = table["kind"].lower()
     if kind not in kinds:
         raise InputError(f"{where} has the unknown kind {kind!r}. {suggest(kind, kinds)}")
     parameters = _parameters(kinds[kind])
@@ -115,7 +115,7 @@ def _places(
     table: Table, kinds: Kinds, path: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], Table]]:
     """Yield the dotted path of every setting, with the table that holds it."""
-    kind = kinds.get(str(table.get("kind")))
+    kind = kinds.get(str(table.get("kind")).lower())
     for key in dict.fromkeys([*table, *(_parameters(kind) if kind else ())]):
         yield (*path, key), table
         value = table.get(key)
@@ -165,6 +165,10 @@ def _argument(value: Any, annotation: Any, kinds: Kinds, where: str, named: Tabl
             if not isinstance(built, base):
                 raise InputError(f"{where} cannot be of that kind. {suggest('', fits)}")
             return built
+    if get_origin(annotation) is Literal:  # a choice of words, in any letter case
+        value = {str(word).lower(): word for word in get_args(annotation)}.get(
+            str(value).lower(), value
+        )
     return _checked(value, annotation, where)
 
 

@@ -208,6 +208,7 @@ def test_broken_rows_are_explained_and_tried_again(run, tmp_path):
     [
         (["T2", "T0", "T0", "T1"], "T2"),
         (["2021-03-01", "2020-12-01", "2020-01-01", "2020-02-01"], "visit2"),
+        (["1/3/2021", "31/12/2020", "1/1/2020", "1/2/2020"], "visit2"),
     ],
 )
 def test_change_from_baseline(exams, later):
@@ -218,6 +219,12 @@ def test_change_from_baseline(exams, later):
     assert list(table.loc["A", names]) == [8, -6, -75, 2]
     assert table.loc["B", names].isna().all()  # a failed baseline is not replaced by the next visit
     assert f"skew.percent_{later}" not in table
+
+
+def test_dates_that_order_visits_in_two_ways_are_refused(tmp_path):
+    manifest = pd.DataFrame({"patient": "A", "exam": ["1/2/2020", "2/1/2020"], "path": "x"})
+    with pytest.raises(lobule.InputError, match="day first or month first"):
+        lobule.run_cohort(manifest, tmp_path)
 
 
 def test_study_checks_the_target_before_the_long_work(run, tmp_path):

@@ -31,6 +31,8 @@ def read_manifest(manifest: str | os.PathLike[str] | pd.DataFrame) -> list[Row]:
         frame, root = standard_columns(manifest), Path.cwd()
     else:
         frame, root = read_manifest_table(manifest), Path(manifest).resolve().parent
+    if frame.empty:
+        raise InputError("The manifest has no rows. Add one for each lesion.")
     rows = [_cells(record, root) for record in frame.to_dict("records")]
     _fill_keys(rows)
     lines = defaultdict(list)

@@ -5,10 +5,14 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from lobule.errors import InputError
 from lobule.schema import ROW_KEYS
 
 _NAMED = re.compile(r"[A-Za-z _]*(\d{1,2})")
-_DATED = re.compile(r"\d{4}-\d\d-\d\d(-\d+)?")
+_DATE_FORMATS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d-%b-%y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+)
 _SERIES = ["patient", "lesion", "reader"]
 
 
@@ -23,12 +27,28 @@ def visit_labels(keys: pd.DataFrame) -> pd.Series:
         order = sorted(exams.unique(), key=lambda name: int(re.sub(r"\D", "", name)))
         return exams.astype(pd.CategoricalDtype(order, ordered=True))
     visits = keys[["patient", "exam"]].drop_duplicates()
-    if exams.str.fullmatch(_DATED).all():
-        visits = visits.sort_values("exam")
-    visits["number"] = visits.groupby("patient").cumcount() + 1
+    visits["number"] = _chronological(visits)
     numbers = keys.merge(visits, how="left")["number"]
     names = [f"visit{n}" for n in range(1, numbers.max() + 1)]
     return pd.Series(pd.Categorical.from_codes(numbers - 1, names, ordered=True), keys.index)
+
+
+def _chronological(visits: pd.DataFrame) -> pd.Series:
+    """Number each patient's exams. A spreadsheet may have respelled the dates that scan wrote."""
+    names = visits["exam"].str.replace(r"^(\d{4}-\d\d-\d\d)-\d+$", r"\1", regex=True)
+    readings = [pd.to_datetime(names, format=each, errors="coerce") for each in _DATE_FORMATS]
+    orders = [
+        dates.groupby(visits["patient"]).rank("first").astype(int)
+        for dates in (*readings, pd.to_numeric(names, errors="coerce"))
+        if dates.notna().all()
+    ]
+    for other in orders[1:]:
+        if not other.equals(orders[0]):
+            raise InputError(
+                f"The exam {names[other != orders[0]].iloc[0]} may be day first or month first, "
+                "which changes the order of visits. Write the manifest's dates like 2020-01-31."
+            )
+    return orders[0] if orders else visits.groupby("patient").cumcount() + 1
 
 
 def change_from_baseline(

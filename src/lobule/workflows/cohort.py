@@ -14,7 +14,7 @@ import pandas as pd
 from lobule import store
 from lobule.cohort.manifest import read_manifest
 from lobule.cohort.row import Row
-from lobule.cohort.visits import change_from_baseline
+from lobule.cohort.visits import change_from_baseline, visit_labels
 from lobule.cohort.workers import Lost, affordable_jobs, run_locally
 from lobule.errors import InputError
 from lobule.io.exam import PathLike, files_by_study
@@ -80,6 +80,7 @@ def run_cohort(
         raise InputError("The number of jobs and the timeout must be above zero.")
     loaded, rows = measuring_recipes(recipes, settings), read_manifest(manifest)
     folder = Path(output).resolve()
+    visit_labels(_keys(rows))  # dates that cannot be put in order are refused before the long work
     with store.claim(folder, COHORT_FILES):
         pending, largest = _plan(rows, loaded, folder, whole_maps)
         jobs = jobs or affordable_jobs(_WORKER_BYTES + _BYTES_PER_INPUT_BYTE * largest)
@@ -94,6 +95,10 @@ def run_cohort(
                 if progress:
                     progress("Measuring lesions", done, len(rows))
         return Cohort(*_collect(rows, failures, loaded, folder), n_reused)
+
+
+def _keys(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame([row.keys for row in rows], columns=ROW_KEYS)
 
 
 def _plan(
@@ -167,7 +172,7 @@ def _collect(
     write_review(cards, failed, folder)
     save_table(pd.DataFrame(scanners.values()), folder / "exams.csv")
     table.save(folder, inputs=inputs, excluded=failed.to_numpy())
-    features, keys = table.frame(), pd.DataFrame([row.keys for row in rows], columns=ROW_KEYS)
+    features, keys = table.frame(), _keys(rows)
     if (keys.groupby("patient")["exam"].nunique() > 1).any():
         sizes = {f.name for recipe in recipes for f in recipe.describe() if f.unit in _SIZE_UNITS}
         save_table(change_from_baseline(features, keys, sizes), folder / "changes.csv")

@@ -1,6 +1,5 @@
 """Where the table is on a sheet: under titles and legends, and above totals and footnotes."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,24 +11,23 @@ from lobule.io.tables.names import is_identifier
 from lobule.io.tables.values import as_text, is_missing, is_number
 from lobule.schema import plain_name
 
-log = logging.getLogger(__name__)
-
 _SAMPLE_ROWS = 50
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd|min|max|count)\b:?( \D.*)?")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Column names, and the data rows with their line numbers."""
+    """Column names, the data rows with their line numbers, and other lines below the header."""
 
     names: list[str]
     rows: Rows
     lines: list[int]
+    left_out: Sequence[int] = ()
 
 
 def find_layout(sheet: Rows, wanted: Sequence[str]) -> Layout:
     """Find the header and data rows; `wanted` are names that the header is expected to hold."""
-    lines = [n for n, row in enumerate(sheet, 1) if row.count("") < len(row)]
+    lines = [n for n, row in enumerate(sheet, 1) if not all(map(_is_blank, row))]
     rows = [sheet[n - 1] for n in lines]
     if not rows:
         return Layout([], [], [])
@@ -40,14 +38,13 @@ def find_layout(sheet: Rows, wanted: Sequence[str]) -> Layout:
     lines = lines[start + 1 :]
     names = [as_text(cell) for cell in header]
     key = next((i for i, name in enumerate(names) if is_identifier(name)), None)
+    left_out = []
     while rows and _is_legend(rows[0], rows[1:_SAMPLE_ROWS], key):
-        log.debug("Line %d is part of the header.", lines[0])
         names = _fill_names(names, rows.pop(0))
-        lines.pop(0)
+        left_out.append(lines.pop(0))
     while len(rows) > 1 and _is_footer(rows[-1], rows[:-1][:_SAMPLE_ROWS], key):
-        log.info("Line %d holds a total or a note, and is left out.", lines[-1])
         rows.pop()
-        lines.pop()
+        left_out.append(lines.pop())
     for line, row in zip(lines, rows, strict=True):
         if any(cell != "" for cell in row[n_header:]):
             raise InputError(
@@ -55,7 +52,13 @@ def find_layout(sheet: Rows, wanted: Sequence[str]) -> Layout:
                 "Put quotation marks round a value that holds the separator, such as a box."
             )
     kept = [i for i, row in enumerate(rows) if row != header]  # pasted tables repeat their header
-    return Layout(_distinct(names), [rows[i] for i in kept], [lines[i] for i in kept])
+    return Layout(
+        _distinct(names), [rows[i] for i in kept], [lines[i] for i in kept], sorted(left_out)
+    )
+
+
+def _is_blank(cell: Cell) -> bool:
+    return isinstance(cell, str) and not cell.strip("-=_`*")
 
 
 def _header_index(rows: Rows, wanted: Sequence[str]) -> int:

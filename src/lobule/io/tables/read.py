@@ -1,5 +1,6 @@
 """One table from a file."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from lobule.io.tables.names import is_identifier
 from lobule.io.tables.values import number_columns, text_column
 from lobule.schema import plain_name
 from lobule.settings import suggest
+
+log = logging.getLogger(__name__)
 
 
 def read_table(
@@ -38,6 +41,11 @@ def read_table(
             name: find_layout(sheets[name], wanted) for name in ([sheet] if sheet else sheets)
         }
         chosen = _choose({name: each for name, each in layouts.items() if each.rows}, wanted, path)
+        for lines in filter(None, (layout.left_out for layout in chosen)):
+            listed = ", ".join(map(str, lines))
+            log.info(
+                "%s: read as a legend, total or note, not as data: line %s.", path.name, listed
+            )
         return _join([_frame(layout, text) for layout in chosen])
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None

@@ -1,6 +1,7 @@
 """Columns of cells to numbers or text, whichever decimal mark they were typed with."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -12,7 +13,7 @@ from lobule.io.tables.cells import Cell
 
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "nc", "np", "null", "<na>", "#n/a", "#div/0!", "#null!"}
 _MISSING_NUMBER = _MISSING | {"-", "--", "\u2013", "\u2014", ".", "?", "none", "unknown", "missing"}
-_SPELLING = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": " ", "'": " "})
+_SPELLING = str.maketrans({"\u2212": "-", "\u2019": " ", "'": " "})
 _NOT_OF_A_NUMBER = re.compile(r"[^-+0-9.,eE \0]")
 _LEADING_ZERO = re.compile(r"\0(0[0-9]+)\0")
 # With each decimal mark, a number whose thousands may be set apart by the other mark or a space.
@@ -79,7 +80,7 @@ def _column(cells: Sequence[Cell]) -> dict[str, NDArray[np.float64]]:
 
 def _readings(texts: Sequence[str]) -> dict[str, NDArray[np.float64]]:
     """Read all of `texts` with each decimal mark. Codes such as 007 are not numbers."""
-    joined = "\0".join(["", *texts, ""]).translate(_SPELLING).lower()
+    joined = unicodedata.normalize("NFKC", "\0".join(["", *texts, ""])).translate(_SPELLING).lower()
     joined = joined.replace(" %\0", "\0").replace("%\0", "\0").replace("inf\0", "1e999\0")
     if _NOT_OF_A_NUMBER.search(joined) or _LEADING_ZERO.search(joined):
         return {}
