@@ -121,14 +121,18 @@ def _logistic_aucs(
         for i in range(positives):
             for j in range(positives, n):
                 wins += (net[i] - net[j] > _TIE) + (net[i] - net[j] >= -_TIE)
-        aucs[number] = wins / (2 * positives * (n - positives))
+        misfit = 0.0
+        for i in range(padded if leave_out else 0):
+            misfit += abs(_sigmoid(net[i]) - (i < positives)) * (i < n) / n
+        aucs[number] = (wins - misfit) / (2 * positives * (n - positives))
     return aucs
 
 
 class LogisticMerit:
     """The AUC of ridge logistic regression on each subset of the columns of `Z`.
 
-    It is the training AUC or, with `leave_out`, that of one-step leave-one-out scores.
+    It is the training AUC or, with `leave_out`, that of one-step leave-one-out scores. These lose
+    their mean absolute error times half of one pair's share of the AUC, which only breaks ties.
     """
 
     def __init__(self, Z: Floats, y: NDArray[np.bool_], penalty: float, leave_out: bool) -> None:

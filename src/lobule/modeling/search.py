@@ -36,7 +36,8 @@ class GeneticSearch(Selector):
     """Evolve subsets of each size from `min_size` to `max_size`; ties go to the smaller.
 
     Fitness is the AUC of ridge logistic regression: on its own training rows, as published, or on
-    one-step leave-one-out scores, which do not saturate at 1. A patient's rows count as their mean.
+    one-step leave-one-out scores, whose errors break the ties that few events bring. A patient's
+    rows count as their mean.
     """
 
     min_size: Size = 7
