@@ -45,6 +45,30 @@ class Together:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Renamed:
+    """A family as our reading of the features that the paper `cite` calls `names`, in order."""
+
+    family: Family
+    names: tuple[str, ...]
+    cite: str
+
+    def __post_init__(self) -> None:
+        if len(self.names) != (count := len(self.family.describe())):
+            raise InputError(f"The family has {count} features. Give one name for each.")
+
+    def describe(self) -> list[Feature]:
+        return [
+            replace(feature, name=name, cite=self.cite, interpreted=True)
+            for feature, name in zip(self.family.describe(), self.names, strict=True)
+        ]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        values = self.family.measure(case)
+        pairs = zip(self.family.describe(), self.names, strict=True)
+        return {name: values[feature.name] for feature, name in pairs}
+
+
+@dataclass(frozen=True, kw_only=True)
 class PerHabitat:
     """Families measured with each habitat as their region. Names end in _P1, _P2 and so on."""
 

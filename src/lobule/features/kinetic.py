@@ -1,13 +1,13 @@
 """Descriptors of a region's enhancement over time. E is (S_t - S_0) / S_0, and T is time."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 from annotated_types import Interval
 from numpy.typing import NDArray
 
-from lobule.core import Mask
+from lobule.core import Dce, Mask
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.sources.kinetics import Tofts
@@ -31,7 +31,14 @@ def _curves(case: Case, region: Source[Mask]) -> NDArray[np.float64]:
     return enhancement_curves(dce.inside(mask))[0]
 
 
-def _describe_peak(names: tuple[str, ...], curve: str, clock: Clock) -> list[Feature]:
+def times_after_contrast(dce: Dce, clock: Clock) -> NDArray[np.float64]:
+    return dce.known_times_s()[1:] / 60 if clock == "min" else np.arange(1.0, dce.n_post + 1)
+
+
+def describe_peak(
+    names: tuple[str, ...], curve: str, clock: Clock, cite: str = _CITE
+) -> list[Feature]:
+    """Describe, under `names`, what `measure_peak` gives for the curve that `curve` defines."""
     meanings = (
         (f"Peak of {curve}", ""),
         (f"Time from injection to the peak of {curve}", clock),
@@ -42,19 +49,18 @@ def _describe_peak(names: tuple[str, ...], curve: str, clock: Clock) -> list[Fea
         ),
     )
     return [
-        Feature(name, meaning, unit, _CITE, interpreted=True)
+        Feature(name, meaning, unit, cite, interpreted=True)
         for name, (meaning, unit) in zip(names, meanings, strict=True)
     ]
 
 
-def _measure_peak(case: Case, curve: NDArray[np.float64], clock: Clock) -> list[float]:
+def measure_peak(case: Case, curve: NDArray[np.float64], clock: Clock) -> list[float]:
     """Return the peak's value, time, rise and fall."""
     try:
-        minutes = case.exam.dce.known_times_s()[1:] / 60 if clock == "min" else None
+        times = times_after_contrast(case.exam.dce, clock)
     except Undefined as reason:
         return [float(curve.max()), *[Missing(str(reason))] * 3]
-    times = np.arange(1, len(curve) + 1, dtype=float) if minutes is None else minutes
-    value, time, rise, fall = astuple(find_peak(curve, times))
+    value, time, rise, fall = map(float, find_peak(curve, times))
     return [value, time, rise, fall] if len(curve) > 1 else [value, _ONE_PHASE, rise, _ONE_PHASE]
 
 
@@ -74,7 +80,7 @@ class CharacteristicCurve:
             "EFP": f"First value after contrast of {curve}",
             "ER": f"First value of {curve}, over the mean of its values after contrast",
         }
-        return _describe_peak(self._PEAK, curve, self.clock) + [
+        return describe_peak(self._PEAK, curve, self.clock) + [
             Feature(name, meaning, "", _CITE, interpreted=True) for name, meaning in others.items()
         ]
 
@@ -83,10 +89,31 @@ class CharacteristicCurve:
         ratio = curve[0] / curve.mean() if curve.mean() > 0 else Missing("nothing enhances")
         late = {"CSI": curve[-1] - curve[0], "ER": ratio}
         return {
-            **dict(zip(self._PEAK, _measure_peak(case, curve, self.clock), strict=True)),
+            **dict(zip(self._PEAK, measure_peak(case, curve, self.clock), strict=True)),
             **(late if len(curve) > 1 else dict.fromkeys(late, _ONE_PHASE)),
             "EFP": curve[0],
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeanCurve:
+    """The shape of the enhancement of the region's mean signal (Chen et al. 2006)."""
+
+    region: Source[Mask]
+    clock: Clock = "min"
+
+    _PEAK = ("MaximalUptake", "TimeToPeak", "UptakeRate", "WashoutRate")
+
+    def describe(self) -> list[Feature]:
+        curve = "(s_t - s_0) / s_0 of the mean signal s"
+        return describe_peak(self._PEAK, curve, self.clock, "wan2016")
+
+    def measure(self, case: Case) -> dict[str, float]:
+        dce, mask = close_up(case, self.region)
+        signal = dce.inside(mask)
+        total = signal.sum(axis=1, keepdims=True, where=np.isfinite(signal).all(axis=0))
+        peak = measure_peak(case, enhancement_curves(total)[0][0], self.clock)
+        return dict(zip(self._PEAK, peak, strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,13 +126,13 @@ class VarianceCurve:
     _PEAK = ("MVU", "VTTP", "VUTP", "VWOS")
 
     def describe(self) -> list[Feature]:
-        return _describe_peak(self._PEAK, "the variance of enhancement over voxels", self.clock)
+        return describe_peak(self._PEAK, "the variance of enhancement over voxels", self.clock)
 
     def measure(self, case: Case) -> dict[str, float]:
         curves = _curves(case, self.region)
         if len(curves) < 2:
             raise Undefined("a variance needs two voxels")
-        peak = _measure_peak(case, curves.var(axis=0), self.clock)
+        peak = measure_peak(case, curves.var(axis=0), self.clock)
         return dict(zip(self._PEAK, peak, strict=True))
 
 

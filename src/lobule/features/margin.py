@@ -5,6 +5,7 @@ A region on a grid one voxel thick is measured in its plane, and any other in th
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,8 @@ from lobule.core import Mask
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.shape import Shape
-from lobule.features.sources.upright import close_up
+from lobule.features.sources.upright import WidestSlice, close_up
+from lobule.imaging.boundary import Boundary
 from lobule.imaging.kinetics.curves import subtraction
 from lobule.imaging.mesh import Mesh
 from lobule.schema import Feature, Missing
@@ -62,19 +64,56 @@ class Outline:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RadialShape:
+    """Distances r from the centroid to the `Boundary`, in the widest slice (Agner et al. 2011)."""
+
+    region: Source[Mask]
+
+    def describe(self) -> list[Feature]:
+        r = "r is the distance from the centroid to boundary points a pixel apart"
+        rows = (
+            ("AreaOverlapRatio", f"Area / (pi max(r)^2); {r}", ""),
+            ("MeanDistanceRatio", f"Mean of r / max(r); {r}", ""),
+            ("SdDistanceRatio", f"Population standard deviation of r / max(r); {r}", ""),
+            ("VarianceDistanceRatio", f"Population variance of r / max(r); {r}", ""),
+            ("Compactness", "-perimeter^2 / area", ""),
+            ("Smoothness", f"Sum of |r - the mean of its two neighbours|; {r}", "mm"),
+        )
+        return [Feature(*row, cite="wan2016", interpreted=True) for row in rows]
+
+    def measure(self, case: Case) -> dict[str, float]:
+        mask = case.get(WidestSlice(region=self.region))
+        edge = Boundary(mask.array[mask.window][0], mask.grid.spacing_mm[1:])
+        r = edge.radii_mm
+        ratios = r / r.max()
+        return {
+            "AreaOverlapRatio": edge.area_mm2 / (math.pi * r.max() ** 2),
+            "MeanDistanceRatio": ratios.mean(),
+            "SdDistanceRatio": ratios.std(),
+            "VarianceDistanceRatio": ratios.var(),
+            "Compactness": -(edge.perimeter_mm**2) / edge.area_mm2,
+            "Smoothness": np.abs(r - (np.roll(r, 1) + np.roll(r, -1)) / 2).sum(),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
 class Margin:
-    """Gradients of the subtractions, by central differences in mm.
+    """Gradients of the subtractions, by central differences in mm or Sobel's unscaled in voxels.
 
     The shell is three voxels thick, centred on the region's outermost ones.
     """
 
     region: Source[Mask]
+    gradient: Literal["central", "sobel"] = "central"
 
     def describe(self) -> list[Feature]:
-        relative = "the subtraction's gradient over the mean signal, in a shell around the outline"
+        kind, unit = ("unscaled Sobel ", "/voxel") if self.gradient == "sobel" else ("", "/mm")
+        relative = (
+            f"the subtraction's {kind}gradient over the mean signal, in a shell around the outline"
+        )
         return _features(
-            ("MarginSharpness", f"Mean of {relative}, at the phase where it is largest", "/mm"),
-            ("VMS", f"Variance of {relative}, at the phase of largest mean", "/mm2"),
+            ("MarginSharpness", f"Mean of {relative}, at the phase where it is largest", unit),
+            ("VMS", f"Variance of {relative}, at the phase of largest mean", f"{unit}2"),
             (
                 "VRGH",
                 f"Variance of the {_RADIAL_BINS} heights of the unit-sum histogram of |cos| "
@@ -85,7 +124,7 @@ class Margin:
         )
 
     def measure(self, case: Case) -> dict[str, float]:
-        from scipy.ndimage import binary_dilation, binary_erosion
+        from scipy.ndimage import binary_dilation, binary_erosion, sobel
 
         dce, mask = close_up(case, self.region, margin=2)
         axes = tuple(axis for axis in range(3) if mask.grid.shape[axis] > 1)
@@ -96,15 +135,21 @@ class Margin:
             mask.grid.shape
         )
         rays, spacing = _rays_mm(mask)[:, axes].T, np.take(mask.grid.spacing_mm, axes)
+        if self.gradient == "sobel":
+            rays = rays / spacing[:, None]
         margins, spreads = [], []
         for signal in dce.array[1:]:
             rise = subtraction(dce.array[0], signal).astype(float)
+            rise[np.isinf(rise)] = np.nan
             gradient = np.array(
-                [np.gradient(rise, mm, axis=a) for a, mm in zip(axes, spacing, strict=True)]
+                [
+                    sobel(rise, a) if self.gradient == "sobel" else np.gradient(rise, mm, axis=a)
+                    for a, mm in zip(axes, spacing, strict=True)
+                ]
             )
-            level = signal[shell].mean(dtype=float)
-            if level > 0:
-                steepness = np.linalg.norm(gradient[:, shell], axis=0) / level
+            known = shell & np.isfinite(gradient).all(axis=0) & np.isfinite(signal)
+            if known.any() and (level := signal[known].mean(dtype=float)) > 0:
+                steepness = np.linalg.norm(gradient[:, known], axis=0) / level
                 margins.append((steepness.mean(), steepness.var()))
                 spreads += _radial_spread(gradient[:, mask.array] / level, rays)
         if not margins:

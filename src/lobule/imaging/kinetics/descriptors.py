@@ -1,6 +1,6 @@
 """Enhancement curves of a region, and the numbers that describe a curve's shape."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,36 +30,44 @@ def enhancement_curves(
     return percent_enhancement(signal[0, usable], signal[1:, usable]).T / 100, usable
 
 
-def characteristic_curve(curves: NDArray[np.float64], random_state: int = 0) -> NDArray[np.float64]:
-    """Return the fuzzy c-means prototype that enhances most at first (Chen et al. 2006).
-
-    There is one prototype for every 80 of the (voxel, phase) curves: at least 2 and at most 64.
-    """
+def prototypes(curves: NDArray[np.float64], random_state: int = 0) -> NDArray[np.float64]:
+    """Return one fuzzy c-means centre for every 80 (voxel, phase) curves: from 2 to 64."""
     count = min(max(len(curves) // _VOXELS_PER_PROTOTYPE, 2), _MAX_PROTOTYPES)
-    centers = fuzzy_c_means(curves, count, random_state=random_state).centers
+    return fuzzy_c_means(curves, count, random_state=random_state).centers
+
+
+def characteristic_curve(curves: NDArray[np.float64], random_state: int = 0) -> NDArray[np.float64]:
+    """Return the one of the `prototypes` that enhances most at first (Chen et al. 2006)."""
+    centers = prototypes(curves, random_state)
     return centers[centers[:, 0].argmax()]
 
 
-@dataclass(frozen=True)
-class Peak:
+class Peak(NamedTuple):
     """A curve's highest value, its time, and the mean slopes up to it from 0 and down from it."""
 
-    value: float
-    time: float
-    rise: float
-    fall: float
+    value: Any
+    time: Any
+    rise: Any
+    fall: Any
 
 
-def find_peak(curve: NDArray[np.float64], times: NDArray[np.float64]) -> Peak:
-    """Describe the first peak of a curve after contrast. One that peaks last has a fall of 0.
+def find_peak(curve: NDArray[np.floating], times: NDArray[np.floating]) -> Peak:
+    """Describe the first peak of a curve after contrast, or of each of (phase, voxel) curves.
 
-    >>> find_peak(np.array([1, 1.5, 0.75]), np.array([5, 8, 11]))
-    Peak(value=1.5, time=8.0, rise=0.1875, fall=0.25)
+    One that peaks last has a fall of 0.
+
+    >>> np.array(find_peak(np.array([1, 1.5, 0.75]), np.array([5, 8, 11]))).tolist()
+    [1.5, 8.0, 0.1875, 0.25]
     """
-    top = int(np.argmax(curve >= curve.max() - 1e-6 * abs(curve.max())))
-    value, time = float(curve[top]), float(times[top])
-    fall = (value - curve[-1]) / (times[-1] - time) if top < len(curve) - 1 else 0
-    return Peak(value, time, value / time, float(fall))
+    value = curve.max(axis=0)
+    nearly = value - 1e-6 * abs(value)
+    top, rising = np.zeros(value.shape, np.uint16), np.ones(value.shape, bool)
+    for values in curve[:-1]:
+        rising &= values < nearly
+        top += rising
+    remaining = np.append(times[-1] - times[:-1], np.inf).astype(times.dtype)
+    time = times[top]
+    return Peak(value, time, value / time, (value - curve[-1]) / remaining[top])
 
 
 def strongest_component(
