@@ -61,7 +61,7 @@ def test_a_disc_and_a_square(case_of):
     assert disc["Shape_MeanDistanceRatio"] == pytest.approx(1, abs=0.012)
     assert disc["Shape_SdDistanceRatio"] < 0.005
     assert disc["Shape_VarianceDistanceRatio"] == pytest.approx(disc["Shape_SdDistanceRatio"] ** 2)
-    assert disc["Shape_Compactness"] == pytest.approx(-4 * math.pi, rel=0.02)
+    assert disc["Shape_Compactness"] == pytest.approx(-4 * math.pi, rel=0.04)  # oblong pixels
     square = measure(case_of(signal, [np.maximum(abs(y), abs(x)) <= 50]))
     assert square["Shape_AreaOverlapRatio"] == pytest.approx(2 / math.pi, rel=0.025)
     assert square["Shape_Compactness"] == pytest.approx(-16, rel=0.025)

@@ -110,7 +110,7 @@ class Habitats:
 
     cam_cm: CamCm
     n_habitats: Annotated[int, Interval(ge=2, le=9)] = 3
-    uptake_percentile: Annotated[float, Interval(ge=50, le=100)] = 100
+    uptake_percentile: Annotated[float, Interval(ge=50, le=100)] = 100.0
 
     def compute(self, case: Case) -> Volume:
         from scipy.ndimage import distance_transform_edt

@@ -65,7 +65,7 @@ def find_peak(curve: NDArray[np.floating], times: NDArray[np.floating]) -> Peak:
     for values in curve[:-1]:
         rising &= values < nearly
         top += rising
-    remaining = np.append(times[-1] - times[:-1], np.inf).astype(times.dtype)
+    remaining = np.where(times < times[-1], times[-1] - times, np.inf)
     time = times[top]
     return Peak(value, time, value / time, (value - curve[-1]) / remaining[top])
 
