@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import scanner_files as files
@@ -98,3 +99,14 @@ def test_the_side_labelled_r_is_the_patients_right(order, tmp_path):
     arrays = SavedExam.load(tmp_path).arrays
     assert list(arrays["sides"]) == ["A", "P", "R", "L"]
     assert arrays["whole/masks/tumor"][..., :2].sum() == 6
+
+
+def test_the_study_report_shows_text_as_text_and_names_no_patient(page, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(40, 3)), columns=[MARKUP, "b", "c"])
+    table = table.assign(patient=[f"SECRET{i}" for i in range(40)], y=np.arange(40) % 2)
+    lobule.evaluate(table, "y", output=tmp_path, repeats=1)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert "AUC" in page.inner_text(".verdict")
+    assert page.evaluate("[...document.images].filter((image) => image.naturalWidth).length") > 3
+    assert "SECRET" not in page.content()

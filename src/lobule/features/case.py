@@ -42,16 +42,22 @@ class Case:
         self.assumptions: list[str] = []
         self.flags: dict[str, str] = {}
         self._memo: dict[Source[Any], Any] = {}
+        self._reasons: dict[Source[Any], str] = {}
 
     def get(self, source: Source[T]) -> T:
-        if source not in self._memo:
-            try:
-                self._memo[source] = source.compute(self)
-            except Undefined as reason:
-                self._memo[source] = reason
-        result = self._memo[source]
-        if isinstance(result, Undefined):
-            raise result
+        # The memo must not lead back to the case, even through a traceback, or a worker would keep
+        # whole exams until the garbage collector next runs.
+        if source in self._reasons:
+            raise Undefined(self._reasons[source])
+        if source in self._memo:
+            return self._memo[source]
+        try:
+            result = source.compute(self)
+        except Undefined as reason:
+            self._reasons[source] = str(reason)
+            raise
+        if result is not self:
+            self._memo[source] = result
         return result
 
     def with_images(self, exam: Exam, lesion: Lesion | None = None) -> "Case":

@@ -15,6 +15,7 @@ from lobule.core import Mask, Volume
 from lobule.errors import InputError
 from lobule.features.case import Case, Family, Source
 from lobule.features.combine import measure_or_missing
+from lobule.features.sources.motion import MotionCorrection
 from lobule.features.sources.regions import Tumor
 from lobule.recipes.kinds import KINDS
 from lobule.recipes.text import FORMAT_VERSION, builtin_names, outlined, read_recipe
@@ -53,7 +54,7 @@ class Recipe:
     name: str
     description: str = ""
     notes: tuple[str, ...] = ()
-    prepare: Source[Case] | None = None
+    prepare: Source[Case] = field(default_factory=MotionCorrection)
     tumor: Source[Mask] = field(default_factory=Tumor)
     features: Mapping[str, Group] = field(default_factory=dict)
     masks: Mapping[str, Source[Volume]] = field(default_factory=dict)
@@ -94,7 +95,7 @@ class Recipe:
             name=table["name"],
             description=table["description"],
             notes=tuple(map(str, table["notes"])),
-            prepare=build("prepare", table["prepare"]) if table["prepare"] else None,
+            prepare=build("prepare", table["prepare"]),
             tumor=sources["tumor"],
             features=features,
             masks={name: build(f"masks.{name}", each) for name, each in table["masks"].items()},
@@ -113,7 +114,7 @@ class Recipe:
             "name": self.name,
             "description": self.description,
             "notes": list(self.notes),
-            "prepare": dump(self.prepare) or {},
+            "prepare": dump(self.prepare),
             "sources": {"tumor": dump(self.tumor)},
             "features": {
                 label: dump(group.family) | {"prefix": group.prefix}
@@ -144,7 +145,7 @@ class Recipe:
         ]
 
     def prepared(self, case: Case) -> Case:
-        return case.get(self.prepare) if self.prepare else case
+        return case.get(self.prepare)
 
     def measure(self, case: Case) -> dict[str, float]:
         """Return every feature by column name. An undefined one is `Missing`."""

@@ -29,7 +29,9 @@ _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 
 
 def builtin_names() -> list[str]:
-    return sorted(path.stem for path in _BUILTIN.glob("*.toml"))
+    """List the built-in recipes. Summary leads, so that its masks are the ones with plain names."""
+    names = (path.stem for path in _BUILTIN.glob("*.toml"))
+    return sorted(names, key=lambda name: (name != "summary", name))
 
 
 def recipe_text(name: str | os.PathLike[str]) -> str:
@@ -74,6 +76,7 @@ def outlined(table: Table) -> Table:
         if not isinstance(group, dict):
             raise InputError(f"features.{label} must be a table, as in [features.{label}].")
     return table | {
+        "prepare": {"kind": "motion_correction"} | table["prepare"],
         "sources": {"tumor": {"kind": "tumor"}} | table["sources"],
         "features": {
             label: {"enabled": True, "prefix": ""} | group

@@ -2,6 +2,8 @@
 
 import io
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -28,9 +30,9 @@ def write_exam_report(folder: Path) -> None:
     """Write report.html, and the picture for the review page, from a folder's saved results."""
     saved = SavedExam.load(folder)
     overview = _overview(saved)
-    with store.atomic(folder / THUMBNAIL) as partial:
+    with store.atomic(folder / THUMBNAIL) as thumbnail:
         wide, high = overview.size
-        overview.crop((0, 0, int(wide * 0.708), high)).reduce(2).save(partial, "JPEG", quality=75)
+        overview.crop((0, 0, int(wide * 0.708), high)).reduce(2).save(thumbnail, "JPEG", quality=75)
     buffer = io.BytesIO()
     overview.save(buffer, "JPEG", quality=92, subsampling=0)
     exam, reasons = saved.exam, defaultdict(list)
@@ -55,13 +57,19 @@ def write_exam_report(folder: Path) -> None:
     )
 
 
-def _curves(saved: SavedExam) -> str:
-    share = 0.52 if "lesion/masks/habitats" in saved.arrays else 1.0
-    with figure(5.4, 3.4 / share) as drawing:
-        plots.plot_curves(saved, drawing.add_axes((0.13, 0.15 * share, 0.84, 0.82 * share)))
-        if share < 1:
-            plots.plot_habitats(saved, drawing.add_axes((0.13, share, 0.84, 1 - share)))
-        return svg_uri(drawing)
+def _curves(saved: SavedExam) -> list[tuple[str, str]]:
+    """Return the small figures, each with its description."""
+    wanted: dict[str, Callable[..., None]] = {"Enhancement over time": plots.plot_curves}
+    if "lesion/masks/habitats" in saved.arrays:
+        wanted["Habitats, in the colours of their curves"] = plots.plot_habitats
+    for name in saved.exam["map_curves"]:
+        wanted[f"{plots.map_title(name)} over time"] = partial(plots.plot_map_curve, name=name)
+    figures = []
+    for description, plot in wanted.items():
+        with figure(5.4, 3.5) as drawing:
+            plot(saved, drawing.add_axes((0.13, 0.14, 0.84, 0.73)))
+            figures.append((description, svg_uri(drawing)))
+    return figures
 
 
 def _overview(saved: SavedExam) -> Image.Image:

@@ -14,7 +14,16 @@ if TYPE_CHECKING:
 
 TUMOR_COLOR = "#F0E442"
 LABEL_COLORS = (COLORS[1], COLORS[2], COLORS[5], COLORS[3], COLORS[4], COLORS[0])
-MAP_TITLES = {"ser": "SER", "adc": "ADC", "ktrans": "Ktrans", "ve": "ve", "kep": "kep", "vp": "vp"}
+MAP_TITLES = {
+    "ser": "SER",
+    "adc": "ADC",
+    "ktrans": "Ktrans",
+    "ve": "ve",
+    "kep": "kep",
+    "vp": "vp",
+    "dhog": "DHoG",
+    "dlbp": "DLBP",
+}
 
 
 def map_title(name: str) -> str:
@@ -77,8 +86,7 @@ def plot_projection(saved: SavedExam, ax: "Axes") -> None:
 
 def plot_curves(saved: SavedExam, ax: "Axes") -> None:
     """Draw the tumor's mean enhancement, its quartiles, and the mean of each habitat."""
-    times = saved.exam["times_s"]
-    x = np.maximum(times, 0) if times else np.arange(saved.exam["n_phases"])
+    x = _time_axis(saved, ax)
     for mean, low, high in saved.arrays.get("curves/tumor", []):
         ax.fill_between(
             x, low, high, color=COLORS[0], alpha=0.15, lw=0, label="middle half of voxels"
@@ -87,12 +95,24 @@ def plot_curves(saved: SavedExam, ax: "Axes") -> None:
     for i, (mean, _, _) in enumerate(saved.arrays.get("curves/habitat", [])):
         color = LABEL_COLORS[i % len(LABEL_COLORS)]
         ax.plot(x, mean, ".--", color=color, linewidth=1.2, label=f"habitat {i + 1}")
-    if not times:
-        ax.set_xticks(x)
-    ax.set_xlabel("Time from injection (s)" if times else "Phase (times unknown)")
     ax.set_ylabel("Enhancement (%)")
     if ax.lines:
-        ax.legend(loc="lower right", ncols=2)
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=9, borderaxespad=0)
+
+
+def plot_map_curve(saved: SavedExam, ax: "Axes", name: str) -> None:
+    """Draw the tumor's mean, at each phase, of a map that changes with time."""
+    ax.plot(_time_axis(saved, ax), saved.exam["map_curves"][name], "o-", color=COLORS[0])
+    ax.set_ylabel(f"Mean {map_title(name)}")
+
+
+def _time_axis(saved: SavedExam, ax: "Axes") -> NDArray[Any]:
+    """Label the axis and return the phases' places; the pre-contrast phase is drawn at 0."""
+    times = saved.exam["times_s"]
+    ax.set_xlabel("Time from injection (s)" if times else "Phase (times unknown)")
+    if not times:
+        ax.set_xticks(range(saved.exam["n_phases"]))
+    return np.maximum(times, 0) if times else ax.get_xticks()
 
 
 def _show(saved: SavedExam, ax: "Axes", image: NDArray[Any], scene: str) -> float:

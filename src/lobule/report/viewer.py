@@ -1,6 +1,7 @@
 """The data of the slice viewer: each volume as one tall picture of its slices."""
 
 import io
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,11 @@ def viewer_data(saved: SavedExam) -> dict[str, Any]:
             "ends": [number(low), f"{number(high)} {units[f'maps/{name}']}"],
             "colors": colors[:, :3].tolist(),
         }
+    spare = cycle((COLORS[1], COLORS[4], "#FFFFFF", COLORS[0]))
     masks = {
         name: {
             "title": _CAPITALS.get(name, name.replace("_", " ")),
-            "colors": LABEL_COLORS if labels.max() > 1 else [_MASK_COLORS.get(name, COLORS[1])],
+            "colors": LABEL_COLORS if labels.max() > 1 else [_MASK_COLORS.get(name) or next(spare)],
         }
         for name, labels in saved.under("lesion/masks/").items()
     }

@@ -145,7 +145,7 @@ def _measure(
     written: set[str],
 ) -> Record:
     values = recipe.measure(case)
-    prepared, layers, absent = recipe.prepared(case), {}, {}
+    prepared, layers, absent, curves = recipe.prepared(case), {}, {}, {}
     pictures: dict[str, Any] = {}
     for file, source in plan.items():
         try:
@@ -155,6 +155,8 @@ def _measure(
             continue
         layers[file] = getattr(source, "unit", "")
         pictures |= stage.layer(file, volume)
+        if hasattr(source, "curve"):  # a map that changes with time
+            curves[file.removeprefix("maps/")] = source.curve(prepared)
         if file == "masks/habitats":
             pictures |= enhancement_curves(prepared.exam.dce, volume, "habitat")
         if file not in written:
@@ -169,6 +171,7 @@ def _measure(
         "units": {feature.name: feature.unit for feature in recipe.describe() if feature.unit},
         "layers": layers,
         "absent": absent,
+        "curves": curves,
         "assumptions": list(case.assumptions),
         "flags": dict(case.flags),
     }
@@ -211,4 +214,5 @@ def _summary(case: Case, recipes: Sequence[Recipe], records: Sequence[Record]) -
         "files": [f"{file}.nii.gz" for file in merged("layers")],
         "not_written": merged("absent"),
         "missing": merged("missing"),
+        "map_curves": merged("curves"),
     }
