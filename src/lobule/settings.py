@@ -75,6 +75,8 @@ def dump(value: Any, kinds: Kinds) -> Any:
     """Return the table that builds `value`, with every default spelled out."""
     if isinstance(value, tuple | list):
         return [dump(item, kinds) for item in value]
+    if isinstance(value, float) and value.is_integer():  # 2 and 2.0 are one setting, with one hash
+        return int(value)
     if value is None or isinstance(value, str | int | float):
         return value
     cls: type = type(value)
