@@ -168,7 +168,8 @@ def unit_to(unit: str, power: int, times: str = "") -> str:
 
 def numbers(name: str, setting: Any) -> tuple[float, ...]:
     """Return a setting that is None, a number or several numbers as a tuple."""
-    values = () if setting is None else tuple(np.ravel(np.array(setting, dtype=object)))
+    several = isinstance(setting, tuple | list | np.ndarray)
+    values = () if setting is None else setting if several else (setting,)
     if not all(isinstance(value, Real) for value in values):
         raise InputError(f"{name} takes numbers; got {setting!r}.")
     return tuple(map(float, values))

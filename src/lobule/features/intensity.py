@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lobule import kernels
 from lobule.errors import Undefined
 from lobule.schema import Missing
 
@@ -53,16 +54,16 @@ def first_order(values: ArrayLike) -> dict[str, float]:
     >>> statistics["mean"], statistics["median"], statistics["variance"]
     (4.0, 2.5, 12.5)
     """
-    from lobule.kernels import values as kernels
-
     array = np.ascontiguousarray(values, np.float64).ravel()
     if array.size == 0:
         raise Undefined("the region holds no voxel with a value")
-    low, high = kernels.extremes(array)
+    low, high = kernels.values.extremes(array)
     if math.isnan(low):
         return first_order(array[np.isfinite(array)])
-    p10, p25, median, p75, p90 = kernels.quantiles(array, low, high, _SHARES).tolist()
-    mean, m2, m3, m4, from_mean, from_median, robust = kernels.deviations(array, median, p10, p90)
+    p10, p25, median, p75, p90 = kernels.values.quantiles(array, low, high, _SHARES).tolist()
+    mean, m2, m3, m4, from_mean, from_median, robust = kernels.values.deviations(
+        array, median, p10, p90
+    )
     varies = m2 * m2 > 0
     return {
         "mean": mean,
@@ -91,8 +92,6 @@ def first_order(values: ArrayLike) -> dict[str, float]:
 
 def histogram_statistics(counts: NDArray[np.integer]) -> dict[str, float]:
     """Return the statistics of `HISTOGRAM`, from counts of voxels whose first axis is the level."""
-    from lobule.kernels import matrices
-
     table = np.ascontiguousarray(counts, np.int32).reshape(len(counts), -1)
-    entropy, uniformity = matrices.level_statistics(table)
+    entropy, uniformity = kernels.matrices.level_statistics(table)
     return {"entropy": entropy, "uniformity": uniformity}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from operator import itemgetter
 from typing import ClassVar
 
@@ -196,7 +197,7 @@ class RadiomicsSet(Extraction):
 
     def _measure(
         self, values: NDArray[np.float64], region: Region, voxel_mm3: float, original: bool
-    ) -> list[float]:
+    ) -> Iterator[float]:
         intensity = first_order(values)
         span = intensity["minimum"], intensity["maximum"]
         levels, n_levels = self.bins.levels(values, span, may_collapse=not original)
@@ -218,7 +219,7 @@ class RadiomicsSet(Extraction):
             "glszm": sizes.zone_statistics(counts.zone_level, counts.zone_size, n_levels, n),
             "ngtdm": ngtdm.ngtdm_statistics(counts.dependence, counts.tone, count_isolated=True),
         }
-        return [value for family, pick in _PICKERS.items() for value in pick(statistics[family])]
+        return chain(*[pick(statistics[family]) for family, pick in _PICKERS.items()])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
 from lobule.core import Mask
 from lobule.imaging.mesh import Mesh
 from lobule.schema import Missing
@@ -75,9 +76,7 @@ class Shape:
     @cached_property
     def covariance_mm2(self) -> NDArray[np.float64]:
         """The population covariance of the voxel centres, along the array's axes."""
-        from lobule.kernels import mesh as kernels
-
-        sums = kernels.moments(self.inside)
+        sums = kernels.mesh.moments(self.inside)
         n, firsts, spacing = sums[3, 3], sums[3, :3], np.array(self.spacing_mm)
         return (n * sums[:3, :3] - firsts * firsts[:, None]) * (spacing * spacing[:, None] / n**2)
 

@@ -15,6 +15,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
 from lobule.core import Grid, Volume, Window
 from lobule.errors import InputError, Undefined
 
@@ -56,8 +57,6 @@ def wavelet_bands(
     in "HLL"; a `planar` transform has two. As in PyRadiomics the image is periodic, once an odd
     axis has gained a copy of its first voxel. A band that varies by rounding alone is constant.
     """
-    from lobule.kernels.wavelet import sub_bands
-
     taps = _taps(wavelet, 1)
     through_plane = ((1.0,), (1.0,)) if planar else taps
     wanted = [
@@ -74,7 +73,9 @@ def wavelet_bands(
         block = without_gaps(block)
     corners = np.zeros(block.shape, bool)
     corners[tuple(map(slice, inside.shape))] = inside
-    bands = sub_bands(block, np.flatnonzero(corners).view(np.uint64), taps, through_plane)
+    bands = kernels.wavelet.sub_bands(
+        block, np.flatnonzero(corners).view(np.uint64), taps, through_plane
+    )
     noise = _ROUNDING * float(np.abs(bands[0, :: bands.shape[1] // 64 + 1]).max())
     for band in bands:
         if abs(band[0] - band[band.size // 2]) <= noise and np.ptp(band) <= noise:

@@ -13,6 +13,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
+
 Point = tuple[int, ...]  # in half voxels, from the cube's first corner
 Triangle = tuple[Point, Point, Point]
 
@@ -34,15 +36,13 @@ class Mesh:
     def __init__(
         self, mask: NDArray[np.bool_], spacing_mm: Sequence[float], *, closed: bool = True
     ) -> None:
-        from lobule.kernels import mesh as kernels
-
         padded = np.zeros([n + 2 for n in mask.shape], np.uint8)
         padded[1:-1, 1:-1, 1:-1] = mask
         codes = padded.ravel()
         for step, weight in zip(padded.strides[::-1], (2, 4, 16), strict=True):
             codes = codes[:-step] + codes[step:] * np.uint8(weight)
         cubes = np.flatnonzero(codes + np.uint8(1) > 1)  # neither 0 nor 255
-        self._sums, self._half_steps = kernels.march(codes, cubes, *padded.strides[:2])
+        self._sums, self._half_steps = kernels.mesh.march(codes, cubes, *padded.strides[:2])
         self._spacing = np.array(spacing_mm, dtype=float)
         self._voxel_mm3 = math.prod(spacing_mm)
         self._normals, self._terms = _cube_table(closed)
@@ -64,11 +64,9 @@ class Mesh:
 
     def diameter_mm(self, across: int | None = None) -> float:
         """Return the greatest distance between two vertices, or two in a plane `across` an axis."""
-        from lobule.kernels import mesh as kernels
-
         steps = self._half_steps
         planes = np.zeros(steps.shape[1], np.uint32) if across is None else steps[across]
-        return kernels.widest(self.vertices_mm.T, planes)
+        return kernels.mesh.widest(self.vertices_mm.T, planes)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Compiled loops: arrays in, arrays out.
 
-Importing this package imports Numba, so import a kernel inside the function that calls it.
+Its modules import Numba, which is slow to load. So import one inside the function that calls it, or
+import this package and write `kernels.mesh.widest(...)`, which loads the module on first use.
 
 Numba checks no bounds, and compiles again for each dtype, layout and write flag. So each kernel has
 one calling wrapper, which validates its arguments and passes one kind of array. A kernel calls only
@@ -10,13 +11,11 @@ kernels of its own file, because Numba's cache misses edits elsewhere.
 import logging
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-import numba
-from numba.core import event
-
 logger = logging.getLogger(__name__)
-_njit: Callable[..., Any] = numba.njit  # its own annotations refuse options given as a mapping
 
 _COMPILING = "Compiling lobule's numerical code. This takes some seconds, on first use only."
 _NOT_KEPT = (
@@ -36,9 +35,9 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return partial(kernel, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     try:
-        return _njit(function, cache=True, **options)
+        return _numba().njit(function, cache=True, **options)
     except RuntimeError:  # Numba found no writable folder
-        return _njit(function, **options)
+        return _numba().njit(function, **options)
 
 
 @cache
@@ -46,16 +45,26 @@ def _say_once(message: str) -> None:
     logger.warning(message)
 
 
-class _CompileNotice(event.Listener):
-    """Numba sends this event only when it has to compile, not when it loads kept code."""
+@cache
+def _numba() -> Any:
+    """Import Numba, and listen for the event that it sends when it has no kept code to load."""
+    import numba
+    from numba.core import event
 
-    def on_start(self, compiling: event.Event) -> None:
-        dispatcher = compiling.data["dispatcher"]
-        if (dispatcher.py_func.__module__ or "").startswith(__name__):
-            _say_once(_COMPILING if dispatcher.stats.cache_path else _NOT_KEPT)
+    class Notice(event.Listener):
+        def on_start(self, compiling: event.Event) -> None:
+            dispatcher = compiling.data["dispatcher"]
+            if (dispatcher.py_func.__module__ or "").startswith(__name__):
+                _say_once(_COMPILING if dispatcher.stats.cache_path else _NOT_KEPT)
 
-    def on_end(self, compiling: event.Event) -> None:
-        pass
+        def on_end(self, compiling: event.Event) -> None:
+            pass
+
+    event.register("numba:compile", Notice())
+    return numba
 
 
-event.register("numba:compile", _CompileNotice())
+def __getattr__(name: str) -> Any:
+    if find_spec(f"{__name__}.{name}") is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

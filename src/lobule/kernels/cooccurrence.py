@@ -122,7 +122,7 @@ def matrix_statistics(matrices: Array, table: Array, per_nat: float) -> Array:
     counts = np.empty((5, 2 * n), np.int64)
     rows, columns, by_k, by_s = counts[0, :n], counts[1, :n], counts[2, :n], counts[3, :-1]
     used, origin = 0, 0.0
-    of_k, of_s = _terms(n, origin)
+    of_k = of_s = np.empty((0, 0))
     for matrix in matrices:
         total, weighted, squares, peak = _project(matrix, table, counts)
         if total == 0:

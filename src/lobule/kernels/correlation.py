@@ -22,30 +22,35 @@ def maximal_correlation(matrices: Array, start: Array) -> float:
     `start` is an arbitrary vector, with an entry for each level.
     """
     width = matrices.shape[1] + -matrices.shape[1] % 16  # whole vectors
-    a, basis, vector = np.zeros((width, width)), np.zeros((width, width)), np.zeros(width)
+    a, vectors, tridiagonal = (
+        np.zeros((width, width)),
+        np.zeros((3, width)),
+        np.zeros((2, 4 * width)),
+    )
     total = used = 0.0
     for matrix in matrices:
-        height = _deflate(matrix, start, a, vector)
+        height = _deflate(matrix, start, a, vectors)
         if height:
-            total += math.sqrt(min(_lanczos(a, height, vector, basis), 1.0))
+            total += math.sqrt(min(_lanczos(a, height, vectors, tridiagonal), 1.0))
             used += 1
     return total / used
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _deflate(matrix: Array, start: Array, a: Array, vector: Array) -> int:
-    """Write the rows of A that are not empty, and a first `vector`; return the number of rows."""
-    n, total, height = len(matrix), 0.0, 0
-    rows, root, scale = np.zeros(n), np.zeros(n), np.zeros(n)
+def _deflate(matrix: Array, start: Array, a: Array, vectors: Array) -> int:
+    """Write the rows of A that are not empty, and the first vector; return the number of rows."""
+    rows, root, scale = vectors[0], vectors[1], vectors[2]
+    n, total, height = len(matrix), 0, 0
+    vectors.fill(0)
     for i in range(n):
-        row = 0.0
+        row = 0
         for j in range(n):
             row += matrix[i, j]
             root[j] += matrix[i, j]
         rows[i], total = row, total + row
     for j in range(n):
         root[j] = math.sqrt(root[j])
-        vector[j], scale[j] = (start[j], 1 / root[j]) if root[j] else (0.0, 0.0)
+        scale[j] = 1 / root[j] if root[j] else 0.0
     for i in range(n):
         if rows[i]:
             own = 1 / math.sqrt(rows[i])
@@ -53,56 +58,50 @@ def _deflate(matrix: Array, start: Array, a: Array, vector: Array) -> int:
             for j in range(n):
                 a[height, j] = matrix[i, j] * own * scale[j] - expected * root[j]
             height += 1
-    _clear_rest_of_four(a, height)
+    for i in range(height, height + -height % 4):
+        a[i].fill(0)
+    for j in range(n):
+        vectors[0, j], vectors[1, j] = start[j] if root[j] else 0.0, 0.0
     return height
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _lanczos(a: Array, height: int, vector: Array, basis: Array) -> float:
-    """Return the top eigenvalue of A'A, with each new vector made orthogonal to all before it."""
-    diagonal, coupling, copy = np.zeros(height), np.zeros(height + 1), np.zeros(vector.size)
-    top, trace, norm = 0.0, 0.0, math.sqrt(_squared_norm(vector))
-    for step in range(height):
-        _clear_rest_of_four(basis, step + 1)
-        for j in range(vector.size):
-            basis[step, j] = copy[j] = vector[j] * (1 / norm)
-            vector[j] = 0
-        diagonal[step] = _add_projections(vector, a, height, copy, 1.0)
-        for j in range(vector.size):
-            copy[j] = vector[j]
-        _add_projections(vector, basis, step + 1, copy, -1.0)
-        norm = coupling[step + 1] = math.sqrt(_squared_norm(vector))
-        trace += diagonal[step]
-        spent = step == height - 1 or norm <= 1e-8 * trace + 1e-25
-        if spent or (step > 6 and step % 3 == 0):
+def _lanczos(a: Array, height: int, vectors: Array, tridiagonal: Array) -> float:
+    """Return the top eigenvalue of A'A.
+
+    The vectors lose their orthogonality only as eigenvalues converge, which does no harm here.
+    """
+    following, current = vectors[0], vectors[1]
+    diagonal, coupling = tridiagonal[0], tridiagonal[1]
+    top = trace = squares = 0.0
+    for j in range(current.size):
+        squares += following[j] * following[j]
+    norm, next_check = math.sqrt(squares), 9
+    for step in range(diagonal.size - 1):
+        for j in range(current.size):
+            current[j], following[j] = following[j] * (1 / norm), -norm * current[j]
+        _add_product(following, a, height, current)
+        own = squares = 0.0
+        for j in range(current.size):
+            own += following[j] * current[j]
+        for j in range(current.size):
+            following[j] -= own * current[j]
+            squares += following[j] * following[j]
+        norm, trace = math.sqrt(squares), trace + own
+        diagonal[step], coupling[step + 1] = own, norm
+        spent = norm <= 1e-9 * trace + 1e-25
+        if spent or step == next_check:
             top, last = _top_eigenvalue(diagonal, coupling, step + 1)
-            if spent or norm * last <= 1e-10 * top:  # the residual
+            residual = norm * last / top
+            if spent or residual <= 1e-9:
                 break
+            next_check += 5 if residual > 1e-4 else 2
     return top
 
 
 @kernel(forceinline=True, fastmath={"reassoc", "contract"})
-def _clear_rest_of_four(rows: Array, n_rows: int) -> None:
-    for i in range(n_rows, n_rows + -n_rows % 4):
-        for j in range(rows.shape[1]):
-            rows[i, j] = 0
-
-
-@kernel(forceinline=True, fastmath={"reassoc", "contract"})
-def _squared_norm(vector: Array) -> float:
-    total = 0.0
-    for j in range(vector.size):
-        total += vector[j] * vector[j]
-    return total
-
-
-@kernel(fastmath={"reassoc", "contract"})
-def _add_projections(out: Array, rows: Array, n_rows: int, vector: Array, sign: float) -> float:
-    """With R the first rows, add sign x R'R vector to `out`, and return |R vector|^2.
-
-    It takes four rows at a time, so rows of zeros must follow them.
-    """
-    energy = 0.0
+def _add_product(out: Array, rows: Array, n_rows: int, vector: Array) -> None:
+    """With A the first rows, add A'A vector to `out`. Rows of zeros fill up the last four."""
     for i in range(0, n_rows, 4):
         a = b = c = d = 0.0
         for j in range(vector.size):
@@ -110,11 +109,8 @@ def _add_projections(out: Array, rows: Array, n_rows: int, vector: Array, sign: 
             b += rows[i + 1, j] * vector[j]
             c += rows[i + 2, j] * vector[j]
             d += rows[i + 3, j] * vector[j]
-        energy += a * a + b * b + c * c + d * d
-        a, b, c, d = sign * a, sign * b, sign * c, sign * d
         for j in range(vector.size):
             out[j] += a * rows[i, j] + b * rows[i + 1, j] + c * rows[i + 2, j] + d * rows[i + 3, j]
-    return energy
 
 
 @kernel(fastmath={"contract"})

@@ -42,7 +42,7 @@ def tabulate(levels: Array, sizes: Array, n_levels: int) -> tuple[Array, Array]:
     return counts[0, 1:], found[:n]
 
 
-@kernel
+@kernel(fastmath={"contract"})
 def size_statistics(matrices: Array, sizes: Array, n_voxels: int, table: Array) -> Array:
     """Return the mean statistics of (matrix, level, size) counts that each cover `n_voxels`.
 
@@ -52,6 +52,9 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int, table: Array) 
         raise ValueError("Expected one size for each column.")
     out = np.zeros(N_SIZE_STATISTICS)
     by_level, by_size = np.empty(matrices.shape[1]), np.empty(sizes.size)
+    per_square = np.empty(sizes.size)
+    for column in range(sizes.size):
+        per_square[column] = 1 / (sizes[column] * sizes[column])
     for matrix in matrices:
         by_size.fill(0)
         n = sum_i = sum_j = weighted = squares = 0.0
@@ -64,7 +67,7 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int, table: Array) 
                 by_size[column] += count
                 in_row += count
                 sum_j += count * j
-                small += count / (j * j)
+                small += count * per_square[column]
                 large += count * j * j
                 weighted += table[whole] if whole < table.size else count * math.log(count)
                 squares += count * count
@@ -78,7 +81,7 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int, table: Array) 
             large_high += large * i * i
         for column in range(sizes.size):
             j, share = sizes[column], by_size[column] / n
-            out[0] += share / (j * j)
+            out[0] += share * per_square[column]
             out[1] += share * j * j
             out[10] += share * share * n
             out[11] += share * share

@@ -297,9 +297,12 @@ def _symmetric(pairs: Array, n_directions: int) -> Array:
 def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array) -> Array:
     """Add the runs of two and of one: the equal pairs and the voxels that longer runs leave."""
     n_directions, n_levels = pairs.shape[:2]
-    longest = 2
-    while long_runs[longest].any():
-        longest += 1
+    longest, reached = 1, 1
+    while reached:
+        longest, reached = longest + 1, 0
+        counts = long_runs[longest].ravel()
+        for i in range(counts.size):
+            reached |= counts[i]
     runs = np.empty((n_directions, n_levels, longest), np.int32)
     for level in range(n_levels):
         n_voxels = 0

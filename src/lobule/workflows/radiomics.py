@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from lobule.core import Grid, Mask, Volume, Window
 from lobule.core.itk import from_sitk, grid_of
 from lobule.errors import GridError, InputError, Undefined
-from lobule.features.extraction import Extracted, Extraction
+from lobule.features.extraction import Extracted, Extraction, numbers
 from lobule.features.radiomics import RadiomicsSet
 from lobule.features.texture.discretize import Bins, discretize
 from lobule.features.texture.maps import glcm_maps
@@ -21,6 +22,7 @@ from lobule.io.masks import label_segments, pick_segment, read_segments
 from lobule.settings import suggest
 
 logger = logging.getLogger(__name__)
+_grid = lru_cache(16)(Grid.from_spacing)  # an image is often measured in many masks
 
 ImageLike = Any
 """A path, a SimpleITK image, a `Volume`, or an array indexed (slice, row, column)."""
@@ -222,7 +224,7 @@ def _plain_grid(shape: tuple[int, ...], spacing_mm: Sequence[float] | None, ndim
     if spacing_mm is None or np.ndim(spacing_mm) != 1:
         raise InputError("Arrays carry no voxel size. Give spacing_mm=(slice, row, column).")
     flat = ndim == len(spacing_mm) == 2
-    return Grid.from_spacing(shape, (1.0, *spacing_mm) if flat else spacing_mm)
+    return _grid(shape, (1.0,) * flat + numbers("spacing_mm", spacing_mm))
 
 
 def _on(array: NDArray[Any], grid: Grid) -> Volume:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lobule import kernels
 from lobule.errors import InputError, Undefined
 
 DEFAULT_BIN_COUNT = 32
@@ -59,8 +60,6 @@ class Bins:
         levels. A constant span is one level. A width that leaves a varying span one level is
         refused, unless it `may_collapse`.
         """
-        from lobule.kernels.values import bin_values
-
         array = np.ascontiguousarray(values, np.float64)
         low, high = map(float, span or (array.min(), array.max()))
         if self.width is None:
@@ -70,7 +69,7 @@ class Bins:
         else:
             start, width, n_levels = self._fixed_edges(float(self.width), low, high, may_collapse)
             slack = 0.0
-        levels = bin_values(array.ravel(), start, width, n_levels, slack)
+        levels = kernels.values.bin_values(array.ravel(), start, width, n_levels, slack)
         return levels.reshape(array.shape), n_levels
 
     def _fixed_edges(

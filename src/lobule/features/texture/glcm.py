@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
 from lobule.features.texture.discretize import MAX_LEVELS
 from lobule.features.texture.region import Region
 from lobule.schema import Missing
@@ -33,8 +34,8 @@ GLCM = {
     "ClusterTendency": "var(i + j)",
     "ClusterShade": "the third central moment of i + j",
     "ClusterProminence": "the fourth central moment of i + j",
-    "Imc1": "-I / max(H(i), H(j)), with I = H(i) + H(j) - H(i, j)",
-    "Imc2": "sqrt(1 - exp(-2 I)), with I = H(i) + H(j) - H(i, j)",
+    "Imc1": "-I / max(H(i), H(j)), with I the mutual information of i and j",
+    "Imc2": "sqrt(1 - exp(-2 I)), with I the mutual information of i and j",
     "MCC": "the second singular value of p(i, j) / sqrt(p(i) p(j))",
 }
 """PyRadiomics' names and their formulas, in the kernels' order."""
@@ -67,17 +68,16 @@ def glcm_statistics(matrices: NDArray[Any], *, log_base: float = 2) -> dict[str,
     >>> [round(statistics[name], 4) for name in ("Correlation", "JointEntropy", "Imc2", "MCC")]
     [-1.0, 0.6931, 0.866, 1.0]
     """
-    from lobule.kernels import cooccurrence as kernels
-    from lobule.kernels import correlation
-
     n_levels = matrices.shape[-1]
     if matrices.shape[-2] != n_levels or n_levels > MAX_LEVELS or matrices.dtype.kind not in "iu":
         raise ValueError(f"Expected square matrices of counts; got {matrices.shape}.")
     stack = np.ascontiguousarray(matrices, np.int32).reshape(-1, n_levels, n_levels)
-    values = kernels.matrix_statistics(stack, n_log_n(), 1 / math.log(log_base)).tolist()
+    values = kernels.cooccurrence.matrix_statistics(
+        stack, n_log_n(), 1 / math.log(log_base)
+    ).tolist()
     if math.isnan(values[0]):
         return dict.fromkeys(GLCM, NO_PAIRS)
-    values.append(correlation.maximal_correlation(stack, _arbitrary_vector()))
+    values.append(kernels.correlation.maximal_correlation(stack, _arbitrary_vector()))
     statistics = dict(zip(GLCM, values, strict=True))
     if statistics["SumSquares"] == 0 and np.count_nonzero(stack.any(axis=(0, 2))) == 1:
         statistics |= dict.fromkeys(FLAT_VALUES, ONE_LEVEL)

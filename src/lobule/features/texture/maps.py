@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
 from lobule.errors import InputError
 from lobule.features.texture.glcm import GLCM, n_log_n
 from lobule.features.texture.region import Region
@@ -33,27 +34,24 @@ def glcm_maps(
     are averaged over the directions that have a pair, or taken once if these are `pooled`. A flat
     window has correlation 1, and one without a pair has NaN.
     """
-    from lobule.kernels.cooccurrence import window_statistics
-    from lobule.kernels.texture import write_levels
-
     if not (isinstance(radius, Integral) and 1 <= radius <= MAX_RADIUS):
         raise InputError(f"The radius is a whole number, 1 to {MAX_RADIUS} voxels; got {radius!r}.")
     inside = levels > 0
     region = Region(inside, planar=planar, reach=radius + 1)
-    write_levels(levels[inside].astype(np.uint16), int(n_levels), region.grid, region.offsets)
+    kernels.texture.write_levels(
+        levels[inside].astype(np.uint16), int(n_levels), region.grid, region.offsets
+    )
     pairs, bounds = _column_pairs(len(region.directions), int(radius), pooled)
     steps = (pairs @ region.strides).T.astype(np.uint64, order="C")  # negative ones wrap around
     table = n_log_n(2 * (2 * radius + 1) * int(bounds[0, 2]) + 1).copy()
     layout = (region.grid, region.offsets, int(n_levels), int(radius), steps, bounds)
-    maps = window_statistics(*layout, table, 1 / math.log(log_base))
+    maps = kernels.cooccurrence.window_statistics(*layout, table, 1 / math.log(log_base))
     return dict(zip(MAP_NAMES, maps, strict=True))
 
 
 @cache
 def _column_pairs(n_directions: int, radius: int, pooled: bool) -> tuple[NDArray[Any], ...]:
     """List the pairs that a new column brings to the window, matrix by matrix, the most first."""
-    from lobule.kernels.texture import DIRECTIONS
-
     side = range(-radius, radius + 1)
     section = list(product(side if n_directions > 4 else [0], side))
     groups = [
@@ -62,7 +60,7 @@ def _column_pairs(n_directions: int, radius: int, pooled: bool) -> tuple[NDArray
             for z, y in section
             if abs(z + dz) <= radius and abs(y + dy) <= radius
         ]
-        for dz, dy, dx in DIRECTIONS[:n_directions]
+        for dz, dy, dx in kernels.texture.DIRECTIONS[:n_directions]
     ]
     pairs: list[Any] = []
     bounds = []

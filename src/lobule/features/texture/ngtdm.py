@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
 from lobule.features.texture.glcm import NO_PAIRS
 from lobule.schema import Missing
 
@@ -30,13 +31,11 @@ def ngtdm_statistics(
 
     PyRadiomics counts a voxel that has no neighbour, with a difference of 0. IBSI leaves it out.
     """
-    from lobule.kernels import matrices
-
     if dependence.shape != tone.shape:
         raise ValueError(
             f"Expected matrices of one shape; got {dependence.shape} and {tone.shape}."
         )
-    values = matrices.tone_statistics(dependence, tone, count_isolated)
+    values = kernels.matrices.tone_statistics(dependence, tone, count_isolated)
     if all(map(math.isnan, values)):
         return dict.fromkeys(NGTDM, NO_PAIRS)
     return {

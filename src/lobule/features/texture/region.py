@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
 from lobule.errors import InputError, Undefined
 from lobule.features.texture.discretize import MAX_LEVELS
 
@@ -50,9 +51,9 @@ class Region:
     """
 
     def __init__(self, mask: NDArray[np.bool_], *, planar: bool = False, reach: int = 1) -> None:
-        from lobule.kernels.texture import DIRECTIONS
-
-        self.directions = np.array(DIRECTIONS[: 4 if planar or mask.ndim == 2 else None])
+        self.directions = np.array(
+            kernels.texture.DIRECTIONS[: 4 if planar or mask.ndim == 2 else None]
+        )
         self.mask = mask.reshape(-1, *mask.shape[-2:])
         slices, rows, columns = self.mask.shape
         # One border serves both ends of a row or slice; runs look two steps back.
@@ -75,13 +76,13 @@ class Region:
 
     def count(self, levels: NDArray[np.uint16], n_levels: int) -> Counts:
         """Count the matrices, given each voxel's level in the order of `image[mask]`."""
-        from lobule.kernels import texture
-
         if n_levels > MAX_LEVELS:
             raise ValueError(f"Expected at most {MAX_LEVELS} levels; got {n_levels}.")
-        layout = (self.grid, self.offsets, self._bounds, self._steps, texture.link_table())
+        layout = (self.grid, self.offsets, self._bounds, self._steps, kernels.texture.link_table())
         levels = np.ascontiguousarray(levels, np.uint16)
-        return Counts(*texture.count_matrices(levels, int(n_levels), *layout, max(self.mask.shape)))
+        return Counts(
+            *kernels.texture.count_matrices(levels, int(n_levels), *layout, max(self.mask.shape))
+        )
 
     @cached_property
     def spanned(self) -> NDArray[np.bool_]:
