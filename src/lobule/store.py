@@ -5,7 +5,7 @@ import json
 import math
 import os
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
@@ -22,22 +22,25 @@ PARTIAL_PREFIX = ".partial-"
 
 
 @contextmanager
-def claim(folder: Path, names: Iterable[str]) -> Iterator[None]:
+def claim(folder: Path, names: Sequence[str], *, unless: str = "") -> Iterator[None]:
     """Hold `folder` for one run that writes `names` in it.
 
-    It is refused while another run holds it, or if those names are someone else's files. The
-    operating system lets go of it when the process ends, however it ends.
+    It is refused while another run holds it, if those names are someone else's files, or if lobule
+    has written `unless` there. The operating system lets go of it however the process ends.
     """
     from filelock import FileLock, Timeout
 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and results need a folder. Choose another name.")
     mark = folder / RESULT_MARK
-    if not mark.exists() and (taken := [name for name in names if (folder / name).exists()]):
-        raise InputError(
-            f"{folder} holds {taken[0]}, which lobule did not write and would replace. "
-            "Choose another output folder."
-        )
+    if unless and (mark / f"owns-{unless}").exists():
+        raise InputError(f"{folder} holds the results of a cohort. Choose another output folder.")
+    for name in names:
+        if (folder / name).exists() and not (mark / f"owns-{name}").exists():
+            raise InputError(
+                f"{folder} holds {name}, which lobule did not write and would replace. "
+                "Choose another output folder."
+            )
     mark.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(mark / "lock").acquire(blocking=False)
@@ -46,6 +49,8 @@ def claim(folder: Path, names: Iterable[str]) -> Iterator[None]:
             f"Another run is writing to {folder}. Wait for it, or choose another folder."
         ) from None
     with lock:
+        for name in names:
+            (mark / f"owns-{name}").touch()
         remove_partial(folder)
         yield
 

@@ -38,6 +38,12 @@ CONVENTIONS = {
     "names that share nothing": lambda: series_per_phase(
         SIGNAL, names=["ax 3d pre", "1st ax dyn", "2nd ax dyn", "3rd ax dyn"]
     ),
+    "a pre word in every name": lambda: series_per_phase(SIGNAL, names=["fl3d nativ + KM"] * 4),
+    "a pre word after Ph1": lambda: series_per_phase(
+        SIGNAL, names=[f"{start}Pre/Dyn" for start in ("", "Ph1/", "Ph2/", "Ph3/")]
+    ),
+    "a post word in every name": lambda: series_per_phase(SIGNAL, names=["Vibrant +C"] * 4),
+    "series numbers wiped": lambda: series_per_phase(SIGNAL, SeriesNumber=None),
     "across midnight": lambda: series_per_phase(SIGNAL, starts_s=np.add(STARTS_S, 49_750)),
     "no manufacturer": lambda: series_per_phase(SIGNAL, Manufacturer=""),
     "jitter within a phase": lambda: one_series(
@@ -100,6 +106,7 @@ def test_the_user_gives_times_with_or_without_the_first(tmp_path):
     folder = save(series_per_phase(SIGNAL), tmp_path)
     check(folder, (-9, 1, 2, 3), times_s=(-9, 1, 2, 3))
     check(folder, (0, 60, 120, 180), times_s=(60, 120, 180))
+    assert "short times" in load_exam(folder, times_s=(0, 1.5, 3, 4.5)).flags
     with pytest.raises(InputError, match="4 phases but 2 times"):
         load_exam(folder, times_s=(0, 60))
     with pytest.raises(InputError, match="must increase"):
@@ -119,6 +126,9 @@ def test_the_user_gives_times_with_or_without_the_first(tmp_path):
         ({"ImageType": ["ORIGINAL", "PRIMARY", "P"]}, "not a magnitude"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "M", "MOSAIC"]}, "a mosaic"),
         ({"ImageType": ["DERIVED", "PRIMARY", "MOCO"]}, "derived, coarser or shorter"),
+        ({"SeriesDescription": "dyn_ND"}, "another echo or version"),
+        ({"SeriesDescription": "dyn_MOCO"}, "another echo or version"),
+        ({"EchoTime": 3.2}, "another echo or version"),
         ({"ScanningSequence": "SE", "RepetitionTime": 4000}, "not a T1-weighted"),
     ],
 )
@@ -151,6 +161,33 @@ def test_the_plain_t1_is_read_beside_the_phases(tmp_path):
 def test_a_test_scan_is_not_the_pre_contrast_phase(names, tmp_path):
     test = volume(SIGNAL[0] + 1, series=1, AcquisitionTime=clock(STARTS_S[0] - 200))
     check(save(test + series_per_phase(SIGNAL, names=names), tmp_path))
+
+
+@pytest.mark.parametrize("names", [files.NAMES, ["dyn"] * 4])
+def test_a_first_pass_that_shows_only_in_the_tumor_is_no_baseline(names, tmp_path):
+    array = np.multiply.outer((1, 1.005, 1.05, 1.09), np.full((20, 60, 60), 300)).astype(np.uint16)
+    array[1:, 8:12, 20:26, 20:26] = 700
+    datasets = series_per_phase(array, files.oblique_grid(array.shape[1:]), names=names)
+    assert_array_equal(load_exam(save(datasets, tmp_path)).dce.array, array)
+
+
+def test_one_series_after_contrast_needs_its_baseline_wherever_that_is_numbered(tmp_path):
+    post = one_series(SIGNAL[1:], lambda *_: {"series": 5, "SeriesDescription": "dyn post"})
+    with pytest.raises(InputError, match="pre-contrast phase is missing"):
+        load_exam(save(post, tmp_path))
+    check(save(volume(SIGNAL[0], series=9, SeriesDescription="dyn pre"), tmp_path), None)
+
+
+def test_two_echoes_in_one_series_are_not_phases(tmp_path):
+    echoes = [one_series(SIGNAL // n, lambda *_, n=n: {"EchoTime": 1.6 * n}) for n in (2, 1)]
+    check(save(echoes[0] + echoes[1], tmp_path), None)
+    check(tmp_path, None, series=[1])
+
+
+def test_series_that_nothing_puts_in_order_are_refused(tmp_path):
+    datasets = series_per_phase(SIGNAL, names=["dyn"] * 4, SeriesNumber=None, AcquisitionTime=None)
+    with pytest.raises(InputError, match="in order"):
+        load_exam(save(datasets, tmp_path))
 
 
 def test_repeated_stray_and_nameless_files_change_nothing(tmp_path):

@@ -43,6 +43,9 @@ def test_a_4d_file(suffix, tmp_path):
         ["PreContrast", "PostContrast_1", "PostContrast_2", "PostContrast_3"],
         ["tumor7_pre", "tumor7_early", "tumor7_mid", "tumor7_late"],
         ["002_ax_dyn_pre", "004_ax_dyn_1st_pass", "007_ax_dyn_2nd_pass", "012_ax_dyn_3rd_pass"],
+        ["P1_baseline_dce_0", "P1_baseline_dce_1", "P1_baseline_dce_2", "P1_baseline_dce_3"],
+        ["ax_3d_dyn_600", "Ph1_ax_3d_dyn_601", "Ph2_ax_3d_dyn_602", "Ph3_ax_3d_dyn_603"],
+        ["dyn_pre_3", "dyn_post_6", "dyn_post_9", "dyn_post_12"],
         ["phase1", "phase2", "phase3", "phase4"],
     ],
 )
@@ -56,8 +59,12 @@ def test_a_file_per_phase_beside_other_images(names, tmp_path):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["post1", "post2", "post3"], "which file is before contrast"),
-        (["dyn", "Ph1_dyn", "Ph2_dyn"], "which file is before contrast"),
+        (["post1", "post2", "post3"], "pre-contrast phase is missing"),
+        (["P_0001", "P_0002", "P_0003"], "which file is before contrast"),
+        (["pre", "post2", "post3"], "phase 1 is missing"),
+        (["dyn_pre_3", "dyn_2nd_pass_8", "dyn_3rd_pass_11"], "phase 1 is missing"),
+        (["pre", "post_90s", "post_3min", "post_6min"], "in what order"),
+        (["P_001_0000", "P_001_0001", "P_002_0000", "P_002_0001"], "several exams"),
         (["dce_0", "dce_1", "dce_3"], "A phase is missing"),
         (["apple", "pear"], "in what order"),
         (["pre"], "single phase"),
@@ -66,6 +73,11 @@ def test_a_file_per_phase_beside_other_images(names, tmp_path):
 def test_names_that_do_not_settle_the_order_are_refused(names, message, tmp_path):
     with pytest.raises(InputError, match=message):
         load_exam(save_phases(tmp_path, names))
+
+
+def test_the_baseline_is_the_pre_file_named_like_the_phases(tmp_path):
+    save_image(SIGNAL[0] + 9, tmp_path / "t1_nonfs_pre.nii.gz")
+    check(save_phases(tmp_path, ["dyn_pre", "dyn_post1", "dyn_post2", "dyn_post3"]))
 
 
 def test_a_list_of_files_is_in_order(tmp_path):

@@ -38,7 +38,7 @@ def read(text, tmp_path, /, **options):
         CLEAN.replace(",,", ",NC,"),
         CLEAN.replace(",,", ",-,"),
         CLEAN + "\n,617.9,\n",
-        CLEAN + "Mean,617.9,\n",
+        CLEAN + "Mean,617.9,\nStDev,871.7,\nN,2,\n",
         CLEAN + "\nExported from the registry\n",
         CLEAN.replace("010", "Patient ID,size,site\n010"),
     ],
@@ -71,6 +71,11 @@ def test_an_ambiguous_or_broken_table_is_refused(text, message, tmp_path):
 def test_sparse_rows_of_a_manifest_are_data(tmp_path):
     text = "patient,path,box\n,exams/a,\nP2,exams/b,rows=1\n\n,exams/c d,\n"
     assert list(read(text, tmp_path, text=True)["path"]) == ["exams/a", "exams/b", "exams/c d"]
+
+
+def test_odd_first_and_last_rows_are_data(tmp_path):
+    assert len(read("path,mask\nP1,m.nii\nP2,n.nii\nP2 repeat,\n", tmp_path)) == 3
+    assert len(read("id,a,b\nP1,pending,pending\nP2,1,2\nP3,3,4\n", tmp_path)) == 3
 
 
 def test_numbers_stay_numbers_and_codes_stay_text(tmp_path):

@@ -106,6 +106,10 @@ def test_a_folder_with_foreign_results_or_another_run_is_refused(exam, tmp_path)
     with pytest.raises(lobule.InputError, match="did not write"):
         lobule.analyze(exam, tmp_path, box=BOX)
     assert (tmp_path / "features.csv").read_text() == "mine"
+    with store.claim(tmp_path, ["other.txt"]):
+        pass
+    with pytest.raises(lobule.InputError, match="did not write"):
+        lobule.analyze(exam, tmp_path, box=BOX)
     with store.claim(tmp_path / "busy", ()), pytest.raises(lobule.InputError, match="Another run"):
         lobule.analyze(exam, tmp_path / "busy", box=BOX)
 

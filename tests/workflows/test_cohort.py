@@ -14,7 +14,7 @@ import scanner_files as files
 from scanner_files import BOX
 
 import lobule
-from lobule.cohort.visits import change_from_baseline
+from lobule.cohort.visits import change_from_baseline, visit_labels
 from lobule.io.tables import read_table, write_table
 from lobule.recipes import Group, Recipe
 from lobule.schema import ROW_KEYS, Feature
@@ -161,6 +161,10 @@ def test_only_what_changed_is_computed_again(tmp_path):
     assert measured(tmp_path, "added") == ["A", "B", "C", "D"]
     assert list(first["w.signal"] == second["w.signal"]) == [False, True, False, True]
 
+    next(out.glob("exams/D*/masks/tumor.nii.gz")).unlink()
+    assert again(witness(tmp_path), witness(tmp_path, "added")).n_reused == 3
+    assert measured(tmp_path) == measured(tmp_path, "added") == ["D"]
+
     again(witness(tmp_path, setting=1), witness(tmp_path, "added"))
     assert (measured(tmp_path), measured(tmp_path, "added")) == (["A", "B", "C", "D"], [])
 
@@ -219,6 +223,31 @@ def test_change_from_baseline(exams, later):
     assert list(table.loc["A", names]) == [8, -6, -75, 2]
     assert table.loc["B", names].isna().all()  # a failed baseline is not replaced by the next visit
     assert f"skew.percent_{later}" not in table
+
+
+@pytest.mark.parametrize(
+    ("patients", "exams", "labels"),
+    [
+        ("AAABB", ["T0", "T0-2", "T1", "T0", "T3"], ["T0", "", "T1", "T0", "T3"]),
+        ("AABB", ["MR2", "MR1", "MR3", "MR4"], ["visit2", "visit1", "visit1", "visit2"]),
+        (
+            "AABCC",
+            ["2020-06-01", "2020-01-01", "1", "1", "2020-01-01"],
+            ["visit2", "visit1", "visit1", "", ""],
+        ),
+    ],
+)
+def test_an_odd_name_does_not_shift_other_visits(patients, exams, labels):
+    keys = pd.DataFrame(dict(zip(ROW_KEYS, [list(patients), exams, "1", "1"], strict=True)))
+    assert list(visit_labels(keys).astype(object).fillna("")) == labels
+    assert set(change_from_baseline(keys.assign(x=1.0), keys, ())["patient"]) == set(patients)
+
+
+def test_a_cohorts_folder_is_no_exam_and_no_place_for_one(undisturbed, tmp_path):
+    root, _ = undisturbed
+    assert list(lobule.scan(root, tmp_path / "m.csv")["patient"]) == ["P1"]
+    with pytest.raises(lobule.InputError, match="results of a cohort"):
+        lobule.analyze(root / "data/0", root / "serial", box=BOX)
 
 
 def test_dates_that_order_visits_in_two_ways_are_refused(tmp_path):

@@ -25,18 +25,20 @@ def test_patients_visits_and_problems(run, tmp_path):
     add_exam(data / "y/z", "B", StudyDescription="ISPY2_MRI_T1", AcquisitionTime=None)
     save(series_per_phase(SIGNAL, patient="C")[1:], data / "c")
     save(files.volume(SIGNAL[0], patient="D"), data / "no dce")
+    save(files.volume(SIGNAL[0], patient="B", study="2"), data / "biopsy")
     status, _, error = run("scan", data, "-o", tmp_path / "m.csv")
     assert status == 0
-    assert "Left out D" in error
+    assert "Left out a study of B" in error
     table = read_table(tmp_path / "m.csv", text=True).fillna("")
-    assert table[["patient", "exam", "path", "series"]].to_numpy().tolist() == [
+    assert table[["patient", "exam", "path", "series_found"]].to_numpy().tolist() == [
         ["007", "2020-01-02", "data/x", "2 5 8 11"],
         ["007", "2020-06-07", "data/x", "2 5 8 11"],
         ["B", "T1", "data/y/z", "2 5 8 11"],
         ["C", "2020-01-02", "data/c", ""],
+        ["D", "2020-01-02", "data/no dce", ""],
     ]
     assert [text[:18] for text in table["problems"]] == [
-        *("", "", "The phase times ar", "A slice is missing")
+        *("", "", "The phase times ar", "A slice is missing", "Found no DCE serie")
     ]
     assert files.NAME not in (tmp_path / "m.csv").read_text() + error
 
@@ -104,10 +106,53 @@ def test_a_folder_of_4d_files_and_a_folder_with_its_mask(tmp_path):
     ]
 
 
+PHASES = [f"{phase:04}" for phase in range(3)]
+LAYOUTS = {
+    "nnU-Net": ([f"im/D_{p}_{x}" for p in (1, 10) for x in PHASES], [("D_1", "1"), ("D_10", "1")]),
+    "visits in names": (
+        [f"P1_{visit}_dce_{x}" for visit in ("T0", "T1") for x in PHASES],
+        [("P1", "T0"), ("P1", "T1")],
+    ),
+    "visits in folders": (
+        [f"{p}/{visit}/dce/{x}" for p in "AB" for visit in ("first", "later") for x in PHASES],
+        [("A", "first"), ("A", "later"), ("B", "first"), ("B", "later")],
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_of_converted_exams(layout, tmp_path):
+    names, keys = LAYOUTS[layout]
+    for i, name in enumerate(names):
+        save_image(SIGNAL[i % 3], tmp_path / f"segmentation/{name}.nii")
+    lobule.scan(tmp_path / "segmentation", tmp_path / "m.csv")
+    rows = read_manifest(tmp_path / "m.csv")
+    assert [row.keys[:2] for row in rows] == keys
+    for row in rows:
+        assert_array_equal(lobule.load_exam(row.cells["path"]).dce.array, SIGNAL[:3])
+
+
+def test_masks_are_paired_with_their_exams(tmp_path):
+    for name in ("Breast_MRI_1", "Breast_MRI_2"):
+        save_image(SIGNAL, tmp_path / f"{name}_dce.nii")
+        for mask in ("tumor_mask", "breast_mask"):
+            save_image(files.tumor_array(), tmp_path / f"{name}_{mask}.nii")
+    table = lobule.scan(tmp_path, tmp_path / "m.csv")
+    assert list(table["mask"]) == [f"{name}_tumor_mask.nii" for name in table["patient"]]
+    assert list(table["patient"]) == ["Breast_MRI_1", "Breast_MRI_2"]
+
+
+def test_patients_who_share_a_study_uid(tmp_path):
+    for patient in "ABC":
+        add_exam(tmp_path / patient, patient, StudyInstanceUID="1.2.3")
+    for _ in range(2):
+        assert list(lobule.scan(tmp_path, tmp_path / "m.csv")["patient"]) == list("ABC")
+
+
 def test_a_typed_manifest(tmp_path):
     add_exam(tmp_path / "a", "From headers")
     (tmp_path / "m.csv").write_text(
-        "My cohort\n\nPatient ID; Path ;Mask;Times;comment\n"
+        "My cohort\n\nSubject; Path ;Segmentation;Times;study_id\n"
         ";a;NA;;first\n007;b\\c;m.nii;0, 60;\n007;b\\c;n.nii;0, 60;\n007;d;;;\n"
     )
     rows = read_manifest(tmp_path / "m.csv")
@@ -149,7 +194,7 @@ def test_the_real_exams_renamed_into_one_flat_folder(reference, tmp_path):
     (flat / "Thumbs.db").write_bytes(bytes(500))
     boxes = reference / "tables/duke/Annotation_Boxes.xlsx"
     table = lobule.scan(flat, tmp_path / "m.csv", boxes=boxes, masks="VOI Breast Tissue").fillna("")
-    assert table[["patient", "series", "phases"]].to_numpy().tolist() == [
+    assert table[["patient", "series_found", "phases"]].to_numpy().tolist() == [
         ["Breast_MRI_153", "2 4 7 12 17", "5"],
         ["ISPY1_1002", "3", "3"],
         ["UCSF-BR-06", "2", "3"],

@@ -17,3 +17,5 @@ class Found:
     problems: list[str] = field(default_factory=list)
     masks: dict[str, Path] = field(default_factory=dict)
     mask: Path | None = None
+    has_dce: bool = True
+    identity: str = ""  # by which a later scan knows it

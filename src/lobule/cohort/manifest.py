@@ -11,16 +11,19 @@ import pandas as pd
 from lobule.cohort.row import COLUMNS, PATH_COLUMNS, Row
 from lobule.errors import InputError
 from lobule.io.exam import identify
+from lobule.io.phase_files import name_exams
 from lobule.io.tables import read_table
 from lobule.schema import ROW_KEYS, plain_name
 
 _NAMES = {plain_name(name): name for name in COLUMNS} | {
     **{f"{key}id": key for key in ROW_KEYS},
-    "visit": "exam",
     "times": "times_s",
-    "maskpath": "mask",
-    "maskfile": "mask",
-    "tumormask": "mask",
+}
+# Names that stand for a column when the manifest has none under its own name.
+_STAND_INS = {
+    "patient": ("subject", "subjectid", "participant", "participantid", "case", "caseid", "id"),
+    "exam": ("visit", "timepoint"),
+    "mask": ("maskpath", "maskfile", "tumormask", "segmentation", "seg", "roi"),
 }
 _NOTHING = {"na", "n/a", "none", "nan", "-"}
 
@@ -57,10 +60,15 @@ def standard_columns(frame: pd.DataFrame) -> pd.DataFrame:
     for name, count in Counter(known.values()).items():
         if count > 1:
             raise InputError(f"The manifest has {count} columns that mean {name}. Keep one.")
+    for column, others in _STAND_INS.items():
+        found = [name for other in others for name in frame if plain_name(name) == other]
+        if found and column not in known.values():
+            known[found[0]] = column
     absent = [name for name in COLUMNS if name not in known.values()]
     for name in frame.columns.difference(list(known)):
         bare = plain_name(name).removesuffix("(1)")  # a repeated column is numbered
-        if close := difflib.get_close_matches(bare, absent, 1, 0.8):
+        close = difflib.get_close_matches(bare, absent, 1, 0.8)
+        if close and not bare.endswith("id"):
             raise InputError(
                 f"The manifest's column {name!r} looks like {close[0]}. Give one column that "
                 "name, or give this one a name that is less like it."
@@ -86,14 +94,18 @@ def _cells(record: Mapping[str, object], root: Path) -> dict[str, str]:
 def _fill_keys(rows: list[dict[str, str]]) -> None:
     """Take blank patients and exams from the files, and number what is then still alike."""
     found: dict[tuple[str, str], tuple[str, str]] = {}
+    paths = list(dict.fromkeys(cells["path"] for cells in rows if "path" in cells))
+    by_path = dict(zip(paths, name_exams(list(map(Path, paths))), strict=True))
     exams: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     lesions: Counter[tuple[str, ...]] = Counter()
     for cells in rows:
         source = cells.get("path", ""), cells.get("study_uid", "")
         if not ("patient" in cells and "exam" in cells) and source not in found:
-            found[source] = identify(*source)
+            patient, visit = identify(*source)
+            folder, visit_folder = by_path.get(source[0], ("unknown", ""))
+            found[source] = patient or folder, visit or visit_folder
         if "patient" not in cells:
-            cells["patient"] = found[source][0] or "unknown"
+            cells["patient"] = found[source][0]
         if "exam" not in cells:
             visit = found[source][1]
             sources = exams[cells["patient"], visit]

@@ -1,6 +1,6 @@
 """Change from baseline, for patients with several visits."""
 
-import re
+import logging
 from collections.abc import Collection
 
 import pandas as pd
@@ -8,7 +8,9 @@ import pandas as pd
 from lobule.errors import InputError
 from lobule.schema import ROW_KEYS
 
-_NAMED = re.compile(r"[A-Za-z _]*(\d{1,2})")
+log = logging.getLogger(__name__)
+
+_NAMED = r"^[A-Za-z _]*(\d{1,2})$"
 _DATE_FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d-%b-%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -19,36 +21,43 @@ _SERIES = ["patient", "lesion", "reader"]
 def visit_labels(keys: pd.DataFrame) -> pd.Series:
     """Label every row of a manifest's keys with its visit, as an ordered category.
 
-    Names such as T0 and T1 are kept, so that a skipped visit leaves a gap. Otherwise each patient's
-    exams are numbered: by date if all are dates, and else in the order of the manifest.
+    Names that the patients share, such as T0 and T1, are kept, so a skipped visit leaves a gap.
+    Otherwise each patient's exams are numbered. An exam whose place is unknown gets no label.
     """
-    exams = keys["exam"]
-    if exams.str.fullmatch(_NAMED).all():
-        order = sorted(exams.unique(), key=lambda name: int(re.sub(r"\D", "", name)))
-        return exams.astype(pd.CategoricalDtype(order, ordered=True))
     visits = keys[["patient", "exam"]].drop_duplicates()
-    visits["number"] = _chronological(visits)
-    numbers = keys.merge(visits, how="left")["number"]
-    names = [f"visit{n}" for n in range(1, numbers.max() + 1)]
-    return pd.Series(pd.Categorical.from_codes(numbers - 1, names, ordered=True), keys.index)
+    numbers = visits["exam"].str.extract(_NAMED)[0].astype(float)
+    share_baseline = (numbers == numbers.min()).sum() > visits["patient"].nunique() / 2
+    if share_baseline and numbers.notna().mean() > 0.5:
+        names = visits["exam"].groupby(numbers).first()
+    else:
+        numbers = _chronological(visits)
+        names = pd.Series({n: f"visit{n:.0f}" for n in sorted({1, *numbers.dropna()})})
+    labels = keys.merge(visits.assign(label=numbers.map(names)), how="left")["label"]
+    return labels.astype(pd.CategoricalDtype(names, ordered=True)).set_axis(keys.index)
 
 
 def _chronological(visits: pd.DataFrame) -> pd.Series:
-    """Number each patient's exams. A spreadsheet may have respelled the dates that scan wrote."""
+    """Number each patient's exams by date, by the number in their names, or as they are listed.
+
+    A spreadsheet may have respelled the dates that scan wrote.
+    """
+    patients = visits["patient"]
     names = visits["exam"].str.replace(r"^(\d{4}-\d\d-\d\d)-\d+$", r"\1", regex=True)
     readings = [pd.to_datetime(names, format=each, errors="coerce") for each in _DATE_FORMATS]
-    orders = [
-        dates.groupby(visits["patient"]).rank("first").astype(int)
-        for dates in (*readings, pd.to_numeric(names, errors="coerce"))
-        if dates.notna().all()
-    ]
-    for other in orders[1:]:
-        if not other.equals(orders[0]):
+    most = max(dates.count() for dates in readings)
+    first, *others = (d.groupby(patients).rank("first") for d in readings if d.count() == most)
+    for other in others:
+        if not other.equals(first):
             raise InputError(
-                f"The exam {names[other != orders[0]].iloc[0]} may be day first or month first, "
-                "which changes the order of visits. Write the manifest's dates like 2020-01-31."
+                f"The exam {names[(other - first).abs() > 0].iloc[0]} may be day first or month "
+                "first, which changes the order of visits. Write the dates like 2020-01-31."
             )
-    return orders[0] if orders else visits.groupby("patient").cumcount() + 1
+    counted = names.str.extract(r"^\D*(\d+)$")[0].astype(float).groupby(patients).rank("first")
+    listed = visits.groupby("patient").cumcount() + 1.0
+    dated, numbered = (
+        each.notna().groupby(patients).transform("mean") for each in (first, counted)
+    )
+    return first.where(dated == 1, counted.where(numbered == 1, listed).where(dated == 0))
 
 
 def change_from_baseline(
@@ -60,13 +69,25 @@ def change_from_baseline(
     Columns in `sizes` also get their change in percent.
     """
     labelled = keys.assign(visit=visit_labels(keys)).merge(features, how="left")
-    first, *later = labelled["visit"].cat.categories
-    at = {name: labelled[labelled["visit"] == name].set_index(_SERIES) for name in (first, *later)}
+    placed = labelled["visit"].notna() & ~labelled.duplicated([*_SERIES, "visit"], keep=False)
+    if not placed.all():
+        odd = labelled.loc[~placed, ["patient", "exam"]].drop_duplicates()
+        log.warning(
+            "The changes leave out %d exams whose place among the visits is unclear, such as %s, "
+            "exam %s. Name visits alike, as T0 and T1 or by date.",
+            *(len(odd), *odd.iloc[0]),
+        )
+    lesions = pd.MultiIndex.from_frame(keys[_SERIES].drop_duplicates())
+    at = {
+        name: labelled[placed & (labelled["visit"] == name)].set_index(_SERIES).reindex(lesions)
+        for name in labelled["visit"].cat.categories
+    }
+    first, *later = at
     columns = features.columns.drop(list(ROW_KEYS))
     baseline = at[first][columns]
-    parts = [at[first][["exam"]], baseline]
+    parts = [at[first][["exam"]].fillna(first), baseline]
     for name in later:
-        change = at[name][columns].reindex(baseline.index) - baseline
+        change = at[name][columns] - baseline
         size = baseline[[column for column in columns if column in sizes]]
         percent = 100 * change[size.columns] / size.where(size > 0)
         parts += [change.add_suffix(f".change_{name}"), percent.add_suffix(f".percent_{name}")]

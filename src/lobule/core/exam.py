@@ -140,3 +140,14 @@ class Exam:
     flags: Mapping[str, str] = field(default_factory=dict)
     dicom_files: tuple[str, ...] = field(default=(), repr=False)
     simulated: bool = False
+
+    def __repr__(self) -> str:
+        dce = self.dce
+        times = "unknown times" if dce.times_s is None else f"{dce.times_s.round().tolist()} s"
+        spacing = " x ".join(f"{mm:.3g}" for mm in dce.grid.spacing_mm)
+        lines = [
+            f"{'Simulated exam' if self.simulated else 'Exam'} {self.patient_id} {self.exam_id}",
+            f"{len(dce.array)} phases at {times}",
+            f"{dce.grid.plane}, {' x '.join(map(str, dce.grid.shape))} voxels of {spacing} mm",
+        ]
+        return "\n  ".join([*lines, *self.series, *self.assumptions, *self.flags.values()])

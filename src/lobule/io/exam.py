@@ -9,11 +9,12 @@ from pathlib import Path
 
 from lobule.core import Exam
 from lobule.errors import InputError
-from lobule.io.converted import exam_name, read_converted_exam
+from lobule.io.converted import read_converted_exam
 from lobule.io.dicom.choose import NoDce
 from lobule.io.dicom.exam import read_dicom_exam, visit_name
 from lobule.io.dicom.frames import is_dicom, quiet, read_frames
 from lobule.io.images import is_image_file
+from lobule.io.phase_files import exam_name
 from lobule.io.walk import walk
 
 PathLike = str | os.PathLike[str]
@@ -62,14 +63,14 @@ def load_exam(
 
 
 def identify(path: PathLike, study_uid: str = "") -> tuple[str, str]:
-    """Return what an exam's files call its patient and visit, without reading it all."""
+    """Return what an exam's headers call its patient and visit, or "", without reading it all."""
     root = Path(path)
     with suppress(InputError, OSError), quiet():
         for file in filter(is_dicom, walk(root) if path else ()):
             frame = read_frames(file)[0]
             if frame.series_uid and study_uid in ("", frame.study_uid):
-                return frame.patient_id or root.name, visit_name(frame)
-    return exam_name(root), ""
+                return frame.patient_id, visit_name(frame)
+    return "", ""
 
 
 def files_by_study(path: PathLike) -> dict[str, list[str]]:

@@ -1,11 +1,15 @@
 """What the name of a series or file says about its place in a DCE exam."""
 
 import re
+from collections.abc import Sequence
+
+from lobule.errors import InputError
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
 _PRE = {"pre", "precontrast", "precon", "pregad", "baseline", "native", "nativ", "unenhanced"}
 _POST = {"post", "postcontrast", "postcon", "postgad"}
-_NUMBERED = re.compile(r"^ph(\d+)/|(?<![a-z0-9])(\d+)(?:st|nd|rd|th)(?![a-z])")
+_NUMBERED = re.compile(r"(?<![a-z])ph(\d+)[/_]|(?<![a-z0-9])(\d+)(?:st|nd|rd|th)(?![a-z])")
+_COUNTED = re.compile(r"post(?:contrast)?[ _-]?(\d)$", re.IGNORECASE)
 
 
 def words(name: str) -> list[str]:
@@ -19,12 +23,13 @@ def words(name: str) -> list[str]:
 
 def says_pre(name: str) -> bool:
     found = set(words(name))
-    return bool(found & _PRE) and not found & _POST
+    return bool(found & _PRE) and not found & _POST and not post_number(name)
 
 
 def says_post(name: str) -> bool:
     found = set(words(name))
-    return not found & _PRE and bool(found & _POST or post_number(name) or "+c" in name.lower())
+    plain = found & _POST or "+c" in name.lower()
+    return bool(post_number(name) or (plain and not found & _PRE))
 
 
 def post_number(name: str) -> int | None:
@@ -36,3 +41,25 @@ def post_number(name: str) -> int | None:
     if match := _NUMBERED.search(name.lower()):
         return int(match[1] or match[2])
     return next((_ORDINALS.index(word) + 1 for word in words(name) if word in _ORDINALS), None)
+
+
+def marks_baseline(names: Sequence[str]) -> bool:
+    """Say whether the volumes' names show that the first, and no other, is before contrast."""
+    return not says_post(names[0]) and any(map(says_post, names[1:2]))
+
+
+def check_names(names: Sequence[str], fix: str) -> None:
+    """Refuse volumes whose names, in order, show that a phase is absent."""
+    if says_post(names[0]) and len(set(names)) > 1 and not _is_counted_from_pre(names):
+        raise InputError(f'The pre-contrast phase is missing: the first is "{names[0]}". {fix}')
+    for position, name in enumerate(names):
+        counted = not names[0][-1:].isdigit() and _COUNTED.search(name)
+        if (post_number(name) or int(counted[1] if counted else 0)) > position > 0:
+            raise InputError(
+                f'Post-contrast phase {position} is missing: next comes "{name}". {fix}'
+            )
+
+
+def _is_counted_from_pre(names: Sequence[str]) -> bool:
+    """A protocol called "dyn +C" or "post" may still hold its own baseline, as number 0."""
+    return bool(re.search(r"(?<!\d)0+$", names[0]))

@@ -2,15 +2,29 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lobule.errors import InputError
+from lobule.io.phase_names import marks_baseline, says_post
 
 _SAMPLE_VOXELS = 100_000
 _GAIN_STEP = 1.2
+_STRONG_RISE, _STRONG_SHARE = 1.5, 0.001  # contrast shows in vessels, the heart and any tumor
+_SHORTEST_EXAM_S = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """Which volume is the pre-contrast phase, the user's times from it on, and what to note."""
+
+    start: int
+    times_s: NDArray[np.float64] | None
+    assumptions: tuple[str, ...]
+    flags: dict[str, str]
 
 
 def parse_numbers(text: str, what: str, example: str) -> list[float]:
@@ -28,36 +42,41 @@ def parse_numbers(text: str, what: str, example: str) -> list[float]:
 
 
 def select_phases(
-    volumes: NDArray[Any], times_s: Sequence[float] | None
-) -> tuple[int, NDArray[np.float64] | None, list[str]]:
-    """Return which volume is the pre-contrast phase, the user's times from it on, and notes.
+    volumes: NDArray[Any], names: Sequence[str], times_s: Sequence[float] | None
+) -> Phases:
+    """Of several volumes before contrast, keep the last.
 
-    Of several volumes before contrast, the last is kept. The user's times settle which those are,
-    and may leave out the pre-contrast ones; without times, the images do.
+    The user's times settle which those are; or else the volumes' `names`; or else the images. The
+    times may leave out the pre-contrast ones.
     """
+    tissue, flags = _tissue(volumes), {}
     times = None if times_s is None else np.array(times_s, dtype=float).ravel()
     if times is not None and len(times) == len(volumes):
         start = max(int(np.count_nonzero(times <= 0)) - 1, 0)
         times = times[start:]
     else:
-        start = _last_baseline(volumes)
+        start = 0 if marks_baseline(names) else _last_baseline(tissue)
         if times is not None and len(times) == len(volumes) - start - 1 and (times > 0).all():
             times = np.insert(times, 0, 0.0)
-    notes = [] if times is None else ["The phase times were given by the user."]
-    if start:
-        notes.append(
-            f"The first {start + 1} volumes are before contrast. The last of them is the "
-            "pre-contrast phase, and the earlier are left out."
-        )
-    return start, times, notes
+        if len(volumes) > 1 and says_post(names[0]) and _enhancing(tissue).max() < _STRONG_SHARE:
+            raise InputError(
+                f'The pre-contrast phase is missing: the first is "{names[0]}", and little '
+                "enhances after it. Add it; or, if it is there, give every time with --times."
+            )
+        if start:
+            flags["several baselines"] = (
+                f"The first {start + 1} volumes look unenhanced, so the last of them is taken as "
+                "the pre-contrast phase. If that is wrong, give every volume's time with --times."
+            )
+    if times is not None and 0 < times.max(initial=0) < _SHORTEST_EXAM_S:
+        flags["short times"] = f"The last phase is at {times.max():g} s. Times are in seconds."
+    notes = () if times is None else ("The phase times were given by the user.",)
+    return Phases(start, times, notes, flags | _gain_doubts(tissue[start:]))
 
 
-def signal_doubts(volumes: NDArray[Any]) -> dict[str, str]:
+def _gain_doubts(tissue: NDArray[np.float64]) -> dict[str, str]:
     """Flag a change of gain. Fat barely enhances, so some tissue should stay level throughout."""
-    tissue = _tissue(volumes)
-    if not tissue.size:
-        return {}
-    low, high = np.percentile(tissue[1:] / np.maximum(tissue[:-1], 1e-12), (10, 90), axis=1)
+    low, high = np.percentile(tissue[1:] / tissue[:-1], (10, 90), axis=1).reshape(2, -1)
     jumps = np.flatnonzero((low > _GAIN_STEP) | (high < 1 / _GAIN_STEP))
     if not jumps.size:
         return {}
@@ -67,15 +86,19 @@ def signal_doubts(volumes: NDArray[Any]) -> dict[str, str]:
     }
 
 
-def _last_baseline(volumes: NDArray[Any]) -> int:
-    """Count the steps before the tissue as a whole starts to enhance, if it clearly does."""
-    tissue = _tissue(volumes)
-    if not tissue.size:
-        return 0
-    rise = tissue.mean(axis=1) / tissue[0].mean() - 1
+def _last_baseline(tissue: NDArray[np.float64]) -> int:
+    """Count the steps before anything enhances, if the tissue as a whole clearly does later."""
+    rise, strong = tissue.mean(axis=1) / tissue[0].mean() - 1, _enhancing(tissue)
     if rise.max() < 0.05:
         return 0
-    return int(np.argmax(rise > min(0.1 * rise.max(), 0.02))) - 1
+    begun = (rise > min(0.1 * rise.max(), 0.02)) | (strong > 0.1 * max(strong.max(), 0))
+    return int(begun.argmax()) - 1
+
+
+def _enhancing(tissue: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return each volume's share of voxels that rose strongly. Noise and motion cancel out."""
+    ratio = tissue / tissue[0]
+    return (ratio > _STRONG_RISE).mean(axis=1) - (ratio < 1 / _STRONG_RISE).mean(axis=1)
 
 
 def _tissue(volumes: NDArray[Any]) -> NDArray[np.float64]:
@@ -83,5 +106,7 @@ def _tissue(volumes: NDArray[Any]) -> NDArray[np.float64]:
     step = max(1, round((volumes[0].size / _SAMPLE_VOXELS) ** (1 / 3)))
     sample = volumes[:, ::step, ::step, ::step].reshape(len(volumes), -1).astype(float)
     sample = sample[:, np.isfinite(sample).all(axis=0) & (sample > 0).all(axis=0)]
-    level = np.log(sample).mean(axis=0)
-    return sample[:, level >= np.log(np.exp(level).mean()) - 1e-9] if level.size else sample
+    if not sample.size:
+        return np.ones((len(volumes), 1))
+    level = np.exp(np.log(sample).mean(axis=0))
+    return sample[:, level >= level.mean() * 0.999]

@@ -8,20 +8,29 @@ from lobule.errors import InputError
 from lobule.io.limits import MAX_FILES
 from lobule.schema import RESULT_MARK
 
+_RESULTS = {"run.json", "exam.json"}
+
 
 def walk(root: Path) -> Iterator[str]:
     """Yield each file under `root`, a folder at a time and in order of name.
 
-    Links are followed, once. Hidden files and folders, and lobule's own results, are passed over.
+    Its last part may be a pattern, such as P1_*. Links are followed, once. Hidden files and
+    folders, and lobule's own results, are passed over.
     """
     if not root.exists():
-        raise InputError(f"There is no file or folder {root}. Check the path.")
+        matches = (
+            sorted(filter(Path.exists, root.parent.glob(root.name))) if "*" in root.name else []
+        )
+        if not matches:
+            raise InputError(f"There is no file or folder {root}. Check the path.")
+        yield from (file for match in matches for file in walk(match))
+        return
     if not root.is_dir():
         yield str(root)
     seen, count = set(), 0
     for folder, folders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        results = folder != str(root) and RESULT_MARK in folders and "run.json" in names
+        results = RESULT_MARK in folders and folder != str(root) and _RESULTS & set(names)
         if real in seen or results:
             folders.clear()
             continue

@@ -59,7 +59,7 @@ def analyze(
     )
     if dicom and not case.exam.dicom_files:
         raise InputError("DICOM masks and maps refer to DICOM images. Give the exam as DICOM.")
-    with store.claim(folder, (*TABLE_FILES, *CASE_FILES, _EXPORT)):
+    with store.claim(folder, (*TABLE_FILES, *CASE_FILES, _EXPORT), unless="exams"):
         (folder / "features.csv").unlink(missing_ok=True)
         values = save_case(case, table.recipes, folder, whole_maps=True, resume=False)
         _export(case.exam, folder, wanted=dicom)

@@ -127,9 +127,10 @@ def _plan(
 
 
 def _stale(folder: Path, row: Row, stamp: str) -> bool:
-    path = stamp_path(folder, row)
-    whole = path.exists() and (lesion_folder(folder, row.keys) / "exam.json").exists()
-    return not whole or path.read_text() != stamp
+    path, own = stamp_path(folder, row), lesion_folder(folder, row.keys)
+    if not (path.exists() and path.read_text() == stamp and (own / "exam.json").exists()):
+        return True
+    return not all((own / file).exists() for file in ("report.html", *read_exam_json(own)["files"]))
 
 
 def _run(

@@ -122,7 +122,12 @@ def _current_records(folder: Path, basis: str, hashes: Mapping[str, str]) -> dic
     for path in sorted((folder / RESULT_MARK).glob("*.record.json")):
         name = path.name.removesuffix(".record.json")
         record = read_record(folder, name)
-        if record["basis"] == basis and hashes.get(name, record["hash"]) == record["hash"]:
+        whole = all((folder / f"{file}.nii.gz").exists() for file in record["layers"])
+        if (
+            whole
+            and record["basis"] == basis
+            and hashes.get(name, record["hash"]) == record["hash"]
+        ):
             current[name] = record
         else:
             path.unlink()

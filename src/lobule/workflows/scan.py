@@ -20,7 +20,7 @@ from lobule.workflows.table import save_table
 
 _COLUMNS = (
     *("patient", "exam", "lesion", "reader", "path", "mask", "segment", "box", "times_s", "series"),
-    *("problems", "phases", "header_times_s", "masks_found", "chosen", "study_uid"),
+    *("problems", "phases", "series_found", "header_times_s", "masks_found", "chosen", "study_uid"),
 )
 
 
@@ -54,6 +54,9 @@ def scan(
     found = sorted(discover(roots, progress), key=lambda exam: (exam.patient, exam.exam, exam.path))
     if not found:
         raise InputError(f"Found no DCE exam in {roots[0]}. Give the folder that holds the exams.")
+    sources = [(exam.cells.get("study_uid") or str(exam.path), exam.patient) for exam in found]
+    for exam, identity in zip(found, _identities(sources), strict=True):
+        exam.identity = identity
     _name_visits(found, kept)
     if masks:
         _choose_masks(found, masks)
@@ -64,7 +67,7 @@ def scan(
         )
     visits = Counter(exam.patient for exam in found)
     fresh = {
-        _identity(exam): _rows(exam, known_boxes, visits[exam.patient], manifest.parent)
+        exam.identity: _rows(exam, known_boxes, visits[exam.patient], manifest.parent)
         for exam in found
     }
     hints = fresh if boxes or masks else {}
@@ -78,18 +81,21 @@ def scan(
     return table
 
 
-def _identity(exam: Found) -> str:
-    return store.digest(exam.cells.get("study_uid") or str(exam.path))
+def _identities(exams: Sequence[tuple[str, str]]) -> list[str]:
+    """Know an exam by its UID or path; and by its patient, if de-identification reused the UID."""
+    owners = Counter(source for source, _ in set(exams))
+    return [store.digest(source, owners[source] > 1 and patient) for source, patient in exams]
 
 
 def _earlier_rows(manifest: Path, memory: Path) -> tuple[list[tuple[str, dict]], set[str]]:
     """Return the manifest's rows with their exams' identities, and all that were ever listed."""
     if not manifest.exists():
         return [], set()
-    sources = (
-        row.cells.get("study_uid") or row.cells.get("path") for row in read_manifest(manifest)
-    )
-    identities = list(map(store.digest, sources))
+    rows = read_manifest(manifest)
+    sources = [
+        (row.cells.get("study_uid") or row.cells.get("path", ""), row.keys[0]) for row in rows
+    ]
+    identities = _identities(sources)
     records = read_manifest_table(manifest).fillna("").to_dict("records")
     remembered = memory.read_text().split() if memory.exists() else []
     return list(zip(identities, records, strict=True)), {*identities, *remembered}
@@ -100,7 +106,7 @@ def _name_visits(found: Sequence[Found], kept: Sequence[tuple[str, dict]]) -> No
     earlier = {identity for identity, _ in kept}
     taken = {(row.get("patient"), row.get("exam")) for _, row in kept}
     for exam in found:
-        if _identity(exam) not in earlier:
+        if exam.identity not in earlier:
             names = (numbered(exam.exam, n) for n in count(1))
             exam.exam = next(name for name in names if (exam.patient, name) not in taken)
             taken.add((exam.patient, exam.exam))

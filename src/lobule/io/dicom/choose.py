@@ -13,7 +13,7 @@ from lobule.io.dicom.frames import Frame
 from lobule.io.dicom.pixels import read_signal
 from lobule.io.dicom.stacks import Stack, same_plane, stored_backwards
 from lobule.io.dicom.timing import plausible, read_clock
-from lobule.io.phase_names import post_number, says_post, says_pre
+from lobule.io.phase_names import check_names, post_number, says_post, says_pre
 
 
 def _any_word(pattern: str) -> re.Pattern[str]:
@@ -56,6 +56,7 @@ class Choice:
 
     volumes: list[list[Frame]]
     grid: Grid
+    names: list[str]
     series: list[int]
     t1: Stack | None
     lines: tuple[str, ...]
@@ -75,10 +76,10 @@ def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice
     reasons = {stack: _objection(stack, numbers, alone) for stack in stacks}
     groups = _groups([stack for stack in stacks if not reasons[stack]], lenient=bool(numbers))
     chosen = _best(groups, reasons)
-    if len(groups) > 1 and numbers:
-        raise InputError("The series given differ in geometry, so they are not one DCE series.")
+    if set(numbers) - {stack.first.series_number for stack in chosen}:
+        raise InputError("The series given differ in grid or kind, so they are not one DCE series.")
     grid = _common_grid(chosen)
-    phases = _phases(chosen, reasons, check_names=not numbers)
+    phases = _phases(chosen, reasons, by_name=not numbers)
     backwards = stored_backwards(phases[0][1])
     for stack in chosen:
         places = [str(i) for i, (source, _) in enumerate(phases, 1) if source is stack]
@@ -92,6 +93,7 @@ def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice
         t1=t1,
         volumes=[frames[::-1] if backwards else frames for _, frames in phases],
         grid=grid.crop((slice(None, None, -1 if backwards else 1), slice(None), slice(None))),
+        names=[stack.first.description for stack, _ in phases],
         series=list(dict.fromkeys(stack.first.series_number for stack, _ in phases)),
         lines=tuple(dict.fromkeys(f"{stack.label}: {reasons[stack]}" for stack in stacks)),
         flags=_doubts(chosen),
@@ -126,7 +128,8 @@ def _groups(stacks: Sequence[Stack], *, lenient: bool) -> list[list[Stack]]:
     groups: list[list[Stack]] = []
     for stack in sorted(stacks, key=lambda each: -len(each.slices)):
         for group in groups:
-            if _same_place(group[0], stack) and (lenient or _same_protocol(group[0], stack)):
+            named = lenient and all(stack.label != other.label for other in group)
+            if _same_place(group[0], stack) and (named or _same_protocol(group[0], stack)):
                 group.append(stack)
                 break
         else:
@@ -143,13 +146,19 @@ def _same_place(whole: Stack, part: Stack) -> bool:
 
 
 def _same_protocol(one: Stack, other: Stack) -> bool:
-    def kind(frame: Frame) -> tuple[bool, bool]:
-        return frame.is_derived, bool(_FAT_SUPPRESSED & set(frame.options))
+    def kind(frame: Frame) -> tuple[object, ...]:
+        return frame.is_derived, bool(_FAT_SUPPRESSED & set(frame.options)), _variant(frame)
 
     return kind(one.first) == kind(other.first) and all(
         math.isclose(getattr(one.first, key) or 0, getattr(other.first, key) or 0, rel_tol=0.08)
         for key in ("repetition_time_ms", "echo_time_ms", "flip_angle_deg")
     )
+
+
+def _variant(frame: Frame) -> tuple[bool, bool]:
+    """Scanners also save a scan with motion corrected, or with distortion left in."""
+    marks = {*frame.image_type, *frame.description.upper().split("_")[1:]}
+    return "MOCO" in marks, "ND" in marks
 
 
 def _best(groups: list[list[Stack]], reasons: dict[Stack, str]) -> list[Stack]:
@@ -160,7 +169,10 @@ def _best(groups: list[list[Stack]], reasons: dict[Stack, str]) -> list[Stack]:
         voxels = frame.rows * frame.columns * max(len(stack.slices) for stack in group)
         return min(count, 3), not frame.is_derived, voxels, count
 
-    ranked = sorted(groups, key=merit, reverse=True)
+    def plainness(group: list[Stack]) -> tuple[object, ...]:
+        return *_variant(group[0].first), group[0].first.echo_time_ms or 0
+
+    ranked = sorted(sorted(groups, key=plainness), key=merit, reverse=True)
     if not ranked or merit(ranked[0])[0] < 2:
         found = [f"{stack.label} is {why or 'a single phase'}" for stack, why in reasons.items()]
         raise NoDce(
@@ -168,14 +180,17 @@ def _best(groups: list[list[Stack]], reasons: dict[Stack, str]) -> list[Stack]:
             f"contrast: {'; '.join(list(dict.fromkeys(found))[:12])}. "
             "Give the folder that holds all the phases."
         )
-    if len(ranked) > 1 and merit(ranked[0]) == merit(ranked[1]):
-        first, second = (_numbers(group) for group in ranked[:2])
+    for rival in ranked[1:]:
+        twin = _same_place(ranked[0][0], rival[0]) and plainness(rival) != plainness(ranked[0])
+        if twin or merit(rival) != merit(ranked[0]):
+            continue
+        first, second = _numbers(ranked[0]), _numbers(rival)
         raise InputError(
             f"There are two DCE series, one in series {first} and one in {second}. "
             f"Choose one, as in --series {first}."
         )
     for group in ranked[1:]:
-        lesser = "dynamic too, but derived, coarser or shorter than the series used"
+        lesser = "dynamic too, but derived, coarser or shorter, or another echo or version"
         single = "a single volume, of another geometry or protocol than the DCE series"
         reasons |= dict.fromkeys(group, lesser if merit(group)[0] > 1 else single)
     _check_strays(ranked[0], [stack for group in ranked[1:] for stack in group])
@@ -213,26 +228,47 @@ def _common_grid(stacks: list[Stack]) -> Grid:
 
 
 def _phases(
-    stacks: list[Stack], reasons: dict[Stack, str], *, check_names: bool
+    stacks: list[Stack], reasons: dict[Stack, str], *, by_name: bool
 ) -> list[tuple[Stack, list[Frame]]]:
     """Put the volumes in order: by the clock where it is sound, and else by series number."""
+
+    def place(stack: Stack) -> tuple[int, bool, int]:
+        name = stack.first.description
+        return stack.first.series_number, not says_pre(name), post_number(name) or 0
+
     phases: list[tuple[Stack, list[Frame]]] = []
-    for stack in stacks:
+    for stack in sorted(stacks, key=place):
         reasons[stack] = "a copy of another series"
         for frames in stack.volumes():
             if not any(_is_copy(frames, earlier) for _, earlier in phases):
                 phases.append((stack, frames))
+    used = list(dict.fromkeys(stack for stack, _ in phases))
     starts = read_clock([frames for _, frames in phases], "AcquisitionTime")
-    if len(stacks) > 1 and starts is not None and plausible(np.sort(starts), "AcquisitionTime"):
+    if len(used) > 1 and starts is not None and plausible(np.sort(starts), "AcquisitionTime"):
         phases = [phases[i] for i in np.argsort(starts)]
-    names = [stack.first.description if stack.n_volumes == 1 else "" for stack, _ in phases]
-    start = max((i for i, name in enumerate(names[:-1]) if says_pre(name)), default=0)
+    elif len(set(map(place, used))) < len(used):
+        raise InputError(
+            "Neither clocks, numbers nor names put the DCE series in order. Export them again with "
+            "their times, or convert them to NIfTI files that are named in order."
+        )
+    pre = [stack.n_volumes == 1 and says_pre(stack.first.description) for stack, _ in phases]
+    if pre[-1] and not any(pre[:-1]):  # numbered last, as some exports do
+        phases, pre = phases[-1:] + phases[:-1], pre[::-1]
+    # A word that every name has is the protocol's, not the phase's.
+    start = max((i for i in range(len(pre)) if pre[i] and not all(pre[i:])), default=0)
     reasons |= {stack: "before the pre-contrast phase" for stack, _ in phases[:start]}
-    if check_names:
-        _check_names(names[start:], _numbers([stack for stack, _ in phases[start:]]))
-    if len(phases) - start < 2:
-        raise NoDce("Found only copies of a single phase. Give the folder that holds them all.")
-    return phases[start:]
+    phases = phases[start:]
+    if len(phases) < 2 or (by_name and all(pre) and len(pre) == 2):
+        raise NoDce(
+            "Found only a single phase, or repeats of it. Give the folder with all of them."
+        )
+    if by_name:
+        numbers = _numbers([stack for stack, _ in phases])
+        check_names(
+            [stack.first.description for stack, _ in phases],
+            f"Add it to the folder, or give --series {numbers} if these are all the phases.",
+        )
+    return phases
 
 
 def _is_copy(one: list[Frame], other: list[Frame]) -> bool:
@@ -242,21 +278,6 @@ def _is_copy(one: list[Frame], other: list[Frame]) -> bool:
     return clocks(one[0]) == clocks(other[0]) and all(
         np.array_equal(*read_signal(pair)) for pair in zip(one, other, strict=True)
     )
-
-
-def _check_names(names: list[str], numbers: str) -> None:
-    """Refuse phases whose names say that one is absent."""
-    fix = f"Add it to the folder, or give --series {numbers} if these are all the phases."
-    claimed = [post_number(name) or 0 for name in names]
-    if all(map(says_pre, names)):
-        raise NoDce(f"Every phase is named as before contrast, and none as after. {fix}")
-    if says_post(names[0]) and (len(set(names)) > 1 or claimed[0]):
-        raise InputError(f'The pre-contrast phase is missing: the first is "{names[0]}". {fix}')
-    for position, number in enumerate(claimed):
-        if number > position:
-            raise InputError(
-                f'Post-contrast phase {position} is missing: next comes "{names[position]}". {fix}'
-            )
 
 
 def _plain_t1(stacks: Sequence[Stack]) -> Stack | None:

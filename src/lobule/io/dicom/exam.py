@@ -11,7 +11,7 @@ from lobule.io.dicom.frames import Frame, quiet, read_frames
 from lobule.io.dicom.pixels import read_signal
 from lobule.io.dicom.stacks import stack_frames
 from lobule.io.dicom.timing import Timing, phase_times
-from lobule.io.phases import select_phases, signal_doubts
+from lobule.io.phases import select_phases
 
 SIMULATOR = "lobule simulator"
 
@@ -36,7 +36,8 @@ def read_dicom_exam(
         signal = read_signal([frame for frames in choice.volumes for frame in frames])
         t1 = Volume(read_signal(choice.t1.volumes()[0]), choice.t1.grid()) if choice.t1 else None
     volumes = signal.reshape(-1, *choice.grid.shape)
-    start, given, notes = select_phases(volumes, times_s)
+    found = select_phases(volumes, choice.names, times_s)
+    start, given = found.start, found.times_s
     timing = phase_times(choice.volumes[start:]) if given is None else Timing(given, ())
     last = choice.volumes[-1][0]  # only phases after contrast name the agent
     return Exam(
@@ -45,8 +46,8 @@ def read_dicom_exam(
         patient_id=last.patient_id,
         exam_id=visit_name(last),
         series=choice.lines,
-        assumptions=(*notes, *timing.assumptions),
-        flags=choice.flags | signal_doubts(volumes[start:]),
+        assumptions=(*found.assumptions, *timing.assumptions),
+        flags=choice.flags | found.flags,
         dicom_files=tuple(dict.fromkeys(frame.file for frame in choice.volumes[start + 1])),
         simulated=last.manufacturer == SIMULATOR,
     )

@@ -12,7 +12,9 @@ from lobule.io.tables.values import as_text, is_missing, is_number
 from lobule.schema import plain_name
 
 _SAMPLE_ROWS = 50
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd|min|max|count)\b:?( \D.*)?")
+_TOTAL = re.compile(
+    r"(?i)(grand )?(totals?|sum|mean|average|median|sd|std|stdev|std dev|iqr|min|max|count|n)\b:?( \D.*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ def _is_legend(row: list[Cell], below: Rows, key: int | None) -> bool:
     numeric = _numeric_columns(below)
     words = sum(n and not is_missing(cell) for cell, n in zip(row, numeric, strict=True))
     unnamed = row[key or 0] == "" and all(other[key or 0] != "" for other in below)
-    return words >= 1 if unnamed else words >= 2 and words == sum(numeric)
+    labels = [bool(re.search(r"\d", as_text(each[key or 0]))) for each in (row, *below)]
+    unlike_the_ids = not labels[0] and all(labels[1:])
+    return words >= 1 if unnamed else unlike_the_ids and words == sum(numeric) >= 2
 
 
 def _is_footer(row: list[Cell], above: Rows, key: int | None) -> bool:
@@ -105,7 +109,8 @@ def _is_footer(row: list[Cell], above: Rows, key: int | None) -> bool:
     if len(words) == 1 and words[0] == filled[0] and _TOTAL.fullmatch(words[0]):
         return key is not None or sum(map(bool, map(_TOTAL.fullmatch, labels))) < len(labels) / 2
     if len(filled) == len(words) == 1 and len(row) > 1:
-        return " " in words[0] and not re.search(r"[/\\]\D", words[0]) and " " not in labels[0]
+        sentence = words[0].count(" ") > 1 or ": " in words[0]
+        return sentence and not re.search(r"[/\\]\D", words[0]) and " " not in labels[0]
     return key is not None and row[key] == "" and not words and bool(labels[0])
 
 

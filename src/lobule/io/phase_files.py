@@ -1,0 +1,155 @@
+"""Which NIfTI or NRRD files belong to one exam, and in what order, by their names."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from lobule.errors import InputError
+from lobule.io.images import SUFFIXES, is_image_file, volume_count
+from lobule.io.phase_names import check_names, post_number, says_post, says_pre, words
+
+_MASK = r"masks?|seg\w*|labels?|roi|voi|gt|tumou?r|lesion"
+_TISSUE = r"fgt|breast"
+_OTHER = r"sub\w*|mip|ser|pe\d?|adc|dwi|diff\w*|t2w?|stir|tse|fse|loc\w*|scout|ktrans"
+_PLACES = {"early": 1, "mid": 2, "late": 3, "delayed": 4}
+_VISIT = re.compile(r"(t|v|tp|visit|time|timepoint)[ _-]?\d", re.IGNORECASE)
+_FIX = "Name them like pre, post1, post2 or dce_0, dce_1, dce_2, or join them in one 4D file."
+_SEVERAL = "Give one exam's files, or list them all with `lobule scan` and run `lobule extract`."
+
+
+def stem(file: Path) -> str:
+    return next(file.name[: -len(end)] for end in SUFFIXES if file.name.lower().endswith(end))
+
+
+def exam_name(path: Path) -> str:
+    """Name an exam by its folder, its one file, or its pattern such as P1_*."""
+    return (stem(path) if is_image_file(path) else path.name).rstrip("*").rstrip("_- .")
+
+
+def is_visit(name: str) -> bool:
+    return bool(_VISIT.fullmatch(name))
+
+
+def name_exams(paths: Sequence[Path]) -> list[tuple[str, str]]:
+    """Return each exam's patient and visit, from paths such as P1, P1/dce or P1/T0."""
+    parts = [(*path.parent.parts, exam_name(path)) for path in paths]
+    while len(set(parts)) > 1 and len({each[-1] for each in parts}) == 1:
+        parts = [each[:-1] for each in parts]
+    repeats = Counter(each[-1] for each in set(parts))
+    return [
+        (each[-2], each[-1]) if repeats[each[-1]] > 1 or is_visit(each[-1]) else (each[-1], "")
+        for each in parts
+    ]
+
+
+def masks_among(files: Sequence[Path], *, tumors: bool = False) -> list[Path]:
+    """Return the files named as masks; or only those that are not of the breast or its gland."""
+    tissues = _named(files, _TISSUE)
+    masks = [file for file in _named(files, _MASK) if file not in tissues]
+    return masks if tumors else masks + tissues
+
+
+def split_exams(files: Sequence[Path], depth: int = 1) -> dict[str, list[Path]]:
+    """Sort one folder's files by the start of their names, if that tells exams apart.
+
+    It does when the rest of a name comes again, as in P1_0000 and P2_0000. One exam has the key "".
+    """
+    tokens = {file: re.findall(r"[^_\-. ]+[_\-. ]*", stem(file)) for file in files}
+    groups: dict[str, list[Path]] = defaultdict(list)
+    for file in files:
+        groups["".join(tokens[file][:depth]).rstrip("_-. ")].append(file)
+    if len(groups) == 1 and depth < min(map(len, tokens.values())):
+        return split_exams(files, depth + 1)
+    ends = Counter("".join(tokens[file][depth:]) for file in files)
+    alike = len({re.sub(r"\d+", "", start) for start in groups}) == 1
+    repeated = any(count > 1 and (end or alike) for end, count in ends.items())
+    if len(groups) == 1 or not repeated or not all(map(_could_be_exam, groups.values())):
+        return {"": list(files)}
+    return {
+        inner or start: own
+        for start, group in groups.items()
+        for inner, own in split_exams(group, depth + 1).items()
+    }
+
+
+def order_phases(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
+    """Return the files that are phases, in order, and why each other one is not."""
+    reasons = dict.fromkeys(_named(files, _OTHER), "named as another kind of image")
+    reasons |= dict.fromkeys(masks_among(files), "named as a mask")
+    rest = [file for file in files if file not in reasons]
+    if len({file.parent for file in rest}) > 1 or len(split_exams(rest)) > 1:
+        raise InputError(f"The images are of several exams, or in several folders. {_SEVERAL}")
+    runs = defaultdict(list)
+    for file in sorted(rest, key=_place):
+        runs[_pattern(file)].append(file)
+    # In a longer run, "baseline" is the name of the visit.
+    pre = [run[-1] for run in runs.values() if len(run) < 3 and _is_pre(run[-1], len(runs))]
+    others = [run for run in runs.values() if run[-1] not in pre]
+    whole = [[file] for run in others for file in run if volume_count(file) > 1]
+    run, *rivals = whole or sorted(others, key=len, reverse=True) or [[]]
+    if rivals and (len(rivals[0]) == len(run) or any(says_post(stem(each[0])) for each in rivals)):
+        names = ", ".join(file.name for each in (run, *rivals) for file in each)
+        raise InputError(
+            f"Cannot tell which of these are the phases, in what order: {names}. {_FIX}"
+        )
+    if len(run) > 1:
+        _check_run(run, has_pre=bool(pre), has_strays=bool(rivals))
+    pre.sort(key=lambda file: len(set(_pattern(file)) ^ set(_pattern(run[0] if run else file))))
+    phases = pre[:1] + run
+    if not phases:
+        raise InputError(f"No file is named as a DCE phase. {_FIX}")
+    check_names([stem(file) for file in phases], "Add it to the folder.")
+    strays = {file: "not named like the phases" for file in files if file not in phases}
+    return phases, strays | reasons
+
+
+def _is_pre(file: Path, n_runs: int) -> bool:
+    return n_runs > 1 and says_pre(stem(file))
+
+
+def _could_be_exam(files: Sequence[Path]) -> bool:
+    one_phase = len(files) < 3 and all(says_pre(stem(file)) for file in files)
+    dynamic = any(volume_count(file) > 1 for file in files)
+    return dynamic or (len(files) - len(masks_among(files)) > 1 and not one_phase)
+
+
+def _named(files: Sequence[Path], pattern: str) -> list[Path]:
+    """Return the files with a telling word, unless it is part of the exam's own name."""
+    word = re.compile(rf"(?<![a-z])({pattern})(?![a-z])")
+    root = os.path.commonpath([file.absolute().parent for file in files])
+    names = {file: str(file.absolute().relative_to(root)).lower() for file in files}
+    found = {file: Counter(word.findall(name)) for file, name in names.items()}
+    before = [file for file in files if says_pre(file.name) or _place(file)[-1:] == [0]]
+    own = min((found[file] for file in before or files), key=Counter.total)
+    return [file for file in files if found[file] - own]
+
+
+def _pattern(file: Path) -> tuple[str, ...]:
+    """The words of a name that do not count phases."""
+    name = re.sub(r"(?i)(?<=\d)(st|nd|rd|th)(?![a-z])|(?<![a-z])ph(?=\d+_)", "", stem(file))
+    return tuple(w for w in words(name) if not (w.isdigit() or w in _PLACES or post_number(w)))
+
+
+def _place(file: Path) -> list[int]:
+    places = (w if w.isdigit() else _PLACES.get(w) for w in words(stem(file)))
+    return [post_number(stem(file)) or -1, *(int(place) for place in places if place is not None)]
+
+
+def _check_run(run: Sequence[Path], *, has_pre: bool, has_strays: bool) -> None:
+    """Refuse numbered files that are repeated, lack one, or may not start before contrast."""
+    names = ", ".join(file.name for file in run)
+    places = [_place(file) for file in run]
+    if any(places.count(place) > 1 for place in places):
+        raise InputError(f"Several files claim to be the same phase: {names}. Keep one of each.")
+    if post_number(stem(run[-1])):  # check_names knows how these count
+        return
+    varying = [column for column in zip(*places, strict=False) if len(set(column)) > 1]
+    numbers = varying[-1] if varying else (0,)
+    counted = all(not set(words(stem(file))) & set(_PLACES) for file in run)
+    if counted and numbers[0] <= 1 and numbers[-1] - numbers[0] == len(run):
+        raise InputError(f"A phase is missing between these files: {names}. Add it to the folder.")
+    from_zero = re.search(r"_000\d$", stem(run[0]))  # nnU-Net's and MAMA-MIA's numbering
+    if not has_pre and numbers[0] > 0 and (has_strays or from_zero or not counted):
+        raise InputError(f"Cannot tell which file is before contrast, beside {names}. {_FIX}")
