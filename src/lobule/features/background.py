@@ -1,16 +1,18 @@
 """The breast round the tumor: its density, its enhancement, and how much it moves."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge
+from numpy.typing import NDArray
 
 from lobule.core import Mask
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
+from lobule.features.sources.anatomy import TracedBreasts
 from lobule.features.sources.motion import Shifts
-from lobule.imaging.kinetics.curves import percent_enhancement
 from lobule.schema import Feature, Missing
 
 
@@ -38,19 +40,18 @@ class Background:
         ]
 
     def measure(self, case: Case) -> dict[str, float]:
-        breast, dce = case.get(self.breast), case.exam.dce
+        breast = case.get(self.breast)
         if not breast.count:
             raise Undefined("the breast mask is empty")
-        fgt = Mask(case.get(self.fgt).array & breast.array, breast.grid)
+        voxels, rise = case.get(_GlandEnhancement(self.fgt, self.bpe_phase))
+        rise = rise[breast.array[tuple(voxels.T)]]
+        count, voxel_ml = rise.size, breast.grid.voxel_mm3 / 1000
         values = {
-            "breast_volume_ml": breast.volume_mm3 / 1000,
-            "fgt_volume_ml": fgt.volume_mm3 / 1000,
-            "density_percent": 100 * fgt.count / breast.count,
+            "breast_volume_ml": breast.count * voxel_ml,
+            "fgt_volume_ml": count * voxel_ml,
+            "density_percent": 100 * count / breast.count,
         }
-        rise = np.empty(0)
-        if fgt.count:
-            rise = percent_enhancement(*(dce.phase(i).inside(fgt) for i in (0, self.bpe_phase)))
-            rise = rise[np.isfinite(rise)]
+        rise = rise[np.isfinite(rise)]
         if not rise.size:
             missing = Missing("the breast holds no fibroglandular tissue with signal")
             return {feature.name: missing for feature in self.describe()} | values
@@ -58,10 +59,33 @@ class Background:
         return values | {
             "bpe_mean_percent": float(rise.mean()),
             "bpe_median_percent": float(np.median(rise)),
-            "bpe_volume_ml": enhancing * fgt.grid.voxel_mm3 / 1000,
-            "bpe_of_fgt_percent": 100 * enhancing / fgt.count,
+            "bpe_volume_ml": enhancing * voxel_ml,
+            "bpe_of_fgt_percent": 100 * enhancing / count,
             "bpe_of_breast_percent": 100 * enhancing / breast.count,
         }
+
+
+@dataclass(frozen=True)
+class _GlandEnhancement:
+    """The (n, 3) voxels of the FGT, and their percent enhancement."""
+
+    fgt: Source[Mask]
+    phase: int
+
+    def compute(self, case: Case) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
+        from lobule.imaging.segment.parenchyma import gland_enhancement
+
+        fgt, dce = case.get(self.fgt), case.exam.dce
+        if not fgt.count:
+            return np.empty((0, 3), np.intp), np.empty(0)
+        voxels = np.argwhere(fgt.array[fgt.window]) + [part.start for part in fgt.window]
+        left = np.zeros(len(voxels), bool)
+        with suppress(Undefined):
+            left = case.get(TracedBreasts()).half("left", dce.grid).array[tuple(voxels.T)]
+        rise, smooth = np.empty(len(voxels)), "fgt" not in case.exam.tissues
+        for side in filter(np.any, (left, ~left)):
+            rise[side] = gland_enhancement(dce, voxels[side], self.phase, smooth=smooth)
+        return voxels, rise
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -120,6 +120,17 @@ def blur(image: NDArray[Any], grid: Grid, sigma_mm: float) -> Image:
     return ndimage.gaussian_filter(image, sigma, output=np.float32, mode="nearest", truncate=2.5)
 
 
+def local_mean(image: Image, where: Region, grid: Grid, sigma_mm: float) -> Image:
+    """Return a Gaussian mean of the voxels in `where`. Far from them, a wider mean takes over."""
+    blocks = Coarse(grid, 5.0)
+    total, weight = blocks.shrink(image * where), blocks.shrink(where)
+    mean = total.sum() / max(weight.sum(), 1e-9)
+    for scale_mm in sorted({25, sigma_mm}, reverse=True):
+        sums, weights = (blur(part, blocks.grid, scale_mm) for part in (total, weight))
+        mean = (sums + 0.01 * mean) / (weights + 0.01)
+    return blocks.enlarge(mean, tuple(slice(0, n) for n in grid.shape))
+
+
 def ball(grid: Grid, radius_mm: float) -> Region:
     """Return the voxels within `radius_mm` of the central one, as a structuring element."""
     reach = (1.001 * radius_mm / np.array(grid.spacing_mm)).astype(int)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from annotated_types import Gt, Lt
@@ -15,6 +15,9 @@ from lobule.features.sources.motion import Shifts
 from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
 from lobule.imaging.segment.tumor import tumor_in_box
 
+if TYPE_CHECKING:
+    from lobule.imaging.segment.detect import Candidate
+
 _WEAK_PERCENT = 30
 _BOX_MARGIN_MM = 3.0
 _MAX_SHOWN = 5
@@ -25,10 +28,12 @@ _RIVAL_SHARE = 0.4  # of the dominant candidate's score
 class Tumor:
     """The supplied mask, the tumor in the box or at the seed, or else the dominant one found.
 
-    In a box, `clean` drops specks and fills holes. Doubts about the result become flags.
+    In a box, `clean` drops specks and fills holes. With no hint, `expect_tumor` takes the best
+    candidate however weak it is, for patients known to have one. Doubts become flags.
     """
 
     clean: bool = True
+    expect_tumor: bool = False
 
     def compute(self, case: Case) -> Mask:
         dce, lesion = case.exam.dce, case.lesion
@@ -38,10 +43,14 @@ class Tumor:
             tumor = tumor_in_box(dce, lesion.box.window(dce.grid), clean=self.clean)
         else:
             try:
-                tumor = _detected(case) if lesion.seed_mm is None else _seeded(case, lesion.seed_mm)
+                tumor = (
+                    _detected(case, self.expect_tumor)
+                    if lesion.seed_mm is None
+                    else _seeded(case, lesion.seed_mm)
+                )
             except Undefined as reason:
                 case.flags["no tumor"] = (
-                    f"No tumor was outlined: {reason}. If there is one, give a box or a mask."
+                    f"No tumor was outlined: {reason}. If there is one, give a box, seed or mask."
                 )
                 raise
         _flag_doubts(case, tumor)
@@ -59,7 +68,7 @@ class OtherCandidates:
 
         if _is_hinted(case):
             raise Undefined("the tumor's place was given, so no others were looked for")
-        others = dict(enumerate(case.get(RankedCandidates())[1:_MAX_SHOWN], start=2))
+        others = dict(enumerate(_runners_up(case), start=2))
         if not others:
             raise Undefined("nothing else enhances like a tumor")
         return label_candidates(others, case.get(TracedBreasts()), case.exam.dce.grid)
@@ -70,10 +79,11 @@ class ThresholdTumor:
     """Aghaei's tumor: what exceeds `fraction` of the greatest first subtraction.
 
     A supplied mask is taken as it is, and a box is searched. Otherwise the search keeps to the
-    lesion that `Tumor` finds, or covers a whole `region` as the paper's does.
+    lesion that is `found`, or covers a whole `region` as the paper's does.
     """
 
     fraction: Annotated[float, Gt(0), Lt(1)] = 0.5
+    found: Source[Mask] = field(default_factory=Tumor)
     region: Source[Mask] | None = None
 
     def compute(self, case: Case) -> Mask:
@@ -81,12 +91,12 @@ class ThresholdTumor:
 
         dce, lesion = case.exam.dce, case.lesion
         if lesion.mask is not None:
-            return case.get(Tumor())
+            return case.get(self.found)
         if self.region is not None and not _is_hinted(case):
             region = case.get(self.region)
             rise = _first_subtraction(case, region.window)
             return threshold_tumor(rise, region.on(rise.grid), self.fraction).padded(dce.grid)
-        found = case.get(Tumor())
+        found = case.get(self.found)
         window = lesion.box.window(dce.grid) if lesion.box else box_around(found)
         rise = _first_subtraction(case, window)
         return threshold_tumor(rise, None, self.fraction, near=found.on(rise.grid)).padded(dce.grid)
@@ -124,20 +134,25 @@ def _is_hinted(case: Case) -> bool:
     return not (lesion.mask is None and lesion.box is None and lesion.seed_mm is None)
 
 
-def _detected(case: Case) -> Mask:
+def _runners_up(case: Case) -> list["Candidate"]:
+    return [other for other in case.get(RankedCandidates())[1:_MAX_SHOWN] if other.convincing]
+
+
+def _detected(case: Case, expect_tumor: bool) -> Mask:
     from lobule.imaging.segment.detect import outline_in_breast
 
-    candidates = case.get(RankedCandidates())
-    if not candidates:
-        raise Undefined("nothing in the breast enhances like a tumor")
-    first, *others = candidates
+    first = next(iter(case.get(RankedCandidates())), None)
+    if first is None or not (first.convincing or expect_tumor):
+        closest = f"; the nearest thing to one lies {first}" if first else ""
+        raise Undefined(f"nothing in the breast enhances like a tumor{closest}")
+    others = _runners_up(case)
     tumor = outline_in_breast(
         case.exam.dce, first.point_mm, case.get(TracedBreasts()), tight=first.tight
     )
     case.assumptions.append(f"The tumor was found with no hint, {first}.")
     case.assumptions.extend(
         f"Candidate {rank} was not measured. It lies {other}."
-        for rank, other in enumerate(others[: _MAX_SHOWN - 1], start=2)
+        for rank, other in enumerate(others, start=2)
     )
     if others and others[0].score > _RIVAL_SHARE * first.score:
         case.flags["several candidates"] = (

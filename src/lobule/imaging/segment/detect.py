@@ -58,7 +58,7 @@ class Candidate:
 
     @property
     def doubtful(self) -> bool:
-        return self.evidence < _SURE_EVIDENCE
+        return self.evidence < _SURE_EVIDENCE or not self.convincing
 
     def __str__(self) -> str:
         point = ",".join(f"{mm:.0f}" for mm in self.point_mm)
@@ -67,7 +67,7 @@ class Candidate:
 
 
 def find_candidates(gland: Gland) -> list[Candidate]:
-    """Return the lesions that enhance like a tumor, the dominant one first."""
+    """Return the lesions that could be a tumor: the convincing ones first, and each by score."""
     search = _Search(gland)
     found, tried = [], 0
     for peak in search.peaks():
@@ -77,7 +77,7 @@ def find_candidates(gland: Gland) -> list[Candidate]:
             break
         if candidate := search.visit(peak):
             found.append(candidate)
-    return sorted(found, key=lambda candidate: -candidate.score)
+    return sorted(found, key=lambda candidate: (not candidate.convincing, -candidate.score))
 
 
 def outline_in_breast(
@@ -140,9 +140,8 @@ class _Search:
                 best = other
         own = ndimage.maximum_filter(blob.region, 3)
         self.visited[blob.window] |= own
-        if best is None or not best.convincing:
-            return None
-        self.gland[blob.window] &= ~own
+        if best and best.convincing:
+            self.gland[blob.window] &= ~own
         return best
 
     def _judge(self, blob: Blob, peak: NDArray[np.intp], *, tight: bool) -> Candidate | None:
@@ -165,7 +164,12 @@ class _Search:
         gland_pre, gland_enhancement, gland_ser = self._kinetics_of_gland(gland)
         bright = region & (self.rise[window] >= np.median(self.rise[window][region]))
         pre, rise = float(self.pre[window][bright].mean()), float(self.rise[window][bright].mean())
-        if rise <= 0:
+        # What motion is left brings bright skin or gland over dark fat, but makes nothing brighter.
+        moved = view.fat_suppressed and solidity < 0.85
+        moved = (
+            moved and pre + rise < 1.1 * ndimage.maximum_filter(self.pre[window], 5)[bright].mean()
+        )
+        if rise <= 0 or moved:
             return None
         ser = _ser(rise, float(view.late[window][bright].mean()) - pre)
         # Over dark fat, any ghost would be a large share of the signal.
@@ -186,7 +190,9 @@ class _Search:
             gland_enhancement=gland_enhancement,
             evidence=evidence,
             solidity=solidity,
-            score=float(np.clip(evidence - 0.35, 0, 1.8)) ** 1.5 * volume_mm3**0.5 * weight,
+            score=float(np.clip(max(evidence - 0.35, evidence / 10), 0, 1.8)) ** 1.5
+            * volume_mm3**0.5
+            * weight,
         )
 
     def _outlying(self, peak: NDArray[np.intp]) -> float:

@@ -1,20 +1,24 @@
 """Fibroglandular tissue (FGT)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lobule.core import Dce, Grid, Mask, Volume
 from lobule.core.itk import to_sitk
 from lobule.errors import Undefined
 from lobule.imaging.clustering import fuzzy_c_means
-from lobule.imaging.coarse import Coarse, Image, Region, blur, finite, relative
+from lobule.imaging.coarse import Image, Region, blur, finite, local_mean, relative, voxels
 from lobule.imaging.prepare.bias import bias_field
 from lobule.imaging.segment.breast import Breasts
 
 _SKIN_MM = 3.5
 _WALL_MM = 3.0
+_SMOOTHING_MM = (0.5, 0.6, 0.7, 0.85, 1.0, 1.2, 1.5)
 _SAHA_SKIN_MM = 3.0
 _SAHA_SAMPLE = 200_000
 
@@ -41,35 +45,27 @@ class Gland:
 
     @cached_property
     def threshold(self) -> Image:
-        """The pre-contrast signal that parts gland from fat, at each voxel of the overview."""
+        """The pre-contrast signal that parts gland from fat, on the overview; NaN far from both."""
         view, inner = self.breasts.view, self.clearance_mm > 0
         if not inner.any():
             raise Undefined("the breast is too thin to hold gland")
-        pre, sign = view.pre, 1 if view.fat_suppressed else -1
-        blocks = Coarse(view.grid, 5.0)
-        whole = tuple(slice(0, n) for n in view.grid.shape)
-
-        def local_mean(where: Region, sigma_mm: float) -> Image:
-            total, weight = blocks.shrink(pre * where), blocks.shrink(where)
-            mean = total.sum() / max(weight.sum(), 1e-9)
-            for scale in (25, sigma_mm):
-                sums, weights = (blur(part, blocks.grid, scale) for part in (total, weight))
-                mean = (sums + 0.01 * mean) / (weights + 0.01)
-            return blocks.enlarge(mean, whole)
+        window = view.grid.widen(Mask(inner, view.grid).window, 2)
+        grid, inner, pre = view.grid.crop(window), inner[window], view.pre[window]
+        sign = 1 if view.fat_suppressed else -1  # gland is the brighter, or the darker
 
         # What does not enhance at all is fat, however bright.
-        calm = blur(pre, view.grid, 1.5)
-        still = inner & (np.abs(blur(view.late - pre, view.grid, 2.5)) < 0.05 * calm)
+        change = np.abs(blur(view.late[window] - pre, grid, 2.5))
+        still = inner & (change < 0.05 * blur(pre, grid, 1.5))
         usual = sign * np.percentile(sign * pre[inner], 25)
         is_fat = inner & (sign * (pre - usual * 1.4**sign) < 0)
         for _ in range(5):
-            fat = local_mean(is_fat | still, 4)
-            least = fat * 1.25**sign
+            fat = local_mean(pre, is_fat | still, grid, 4)
+            gap = sign * fat * (1.25**sign - 1)
             clear = inner & (sign * (pre - fat * 1.5**sign) > 0)
-            cut = fat + 0.5 * (local_mean(clear, 25) - fat) if clear.any() else least
-            cut = sign * np.maximum(sign * cut, sign * least)
-            is_fat = inner & (sign * (pre - fat) < 0.7 * sign * (cut - fat))
-        return cut
+            if clear.any():
+                gap = np.maximum(gap, sign * (local_mean(pre, clear, grid, 25) - fat) / 2)
+            is_fat = inner & (sign * (pre - fat) < 0.7 * gap)
+        return Volume(fat + sign * gap, grid).padded(view.grid).array
 
     @cached_property
     def region(self) -> Region:
@@ -81,15 +77,32 @@ class Gland:
         """Return the gland on the exam's grid, with any tumor in it."""
         view, coarse = self.breasts.view, self.breasts.view.coarse
         pre = dce.phase(0).on(coarse.fine).array
+        sigma_mm = self._smoothing_mm(pre)
         array = np.zeros(coarse.fine.shape, bool)
         for window in coarse.slabs(self.clearance_mm > 0):
-            wider = coarse.fine.widen(window, 2)
-            signal = blur(finite(pre[wider]), coarse.fine, 0.6)[relative(window, wider)]
+            wider = coarse.fine.widen(window, voxels(coarse.fine, 2.5 * sigma_mm))
+            signal = blur(finite(pre[wider]), coarse.fine, sigma_mm)[relative(window, wider)]
             bright = signal > coarse.enlarge(self.threshold, window)
             array[window] = (bright == view.fat_suppressed) & (
                 coarse.enlarge(self.clearance_mm, window) > 0
             )
         return Mask(array, coarse.fine).on(dce.grid)
+
+    def _smoothing_mm(self, pre: NDArray[Any]) -> float:
+        """Return the least smoothing that keeps the noise of fat from crossing the threshold."""
+        view, coarse = self.breasts.view, self.breasts.view.coarse
+        fat = (self.clearance_mm > 0) & ~self.region
+        if not fat.any():
+            return _SMOOTHING_MM[0]
+        gap = np.median(np.abs(self.threshold - view.pre)[fat])
+        fullest = int(fat.sum(axis=(1, 2)).argmax())
+        around = (slice(fullest, fullest + 1), *Mask(fat, view.grid).window[1:])
+        window = coarse.fine_window(view.grid.widen(around, (2, 0, 0)))
+        block, where = finite(pre[window]), coarse.enlarge(fat, window) > 0.99
+        for sigma_mm in _SMOOTHING_MM:
+            if gap > 3.2 * _noise(blur(block, coarse.fine, sigma_mm), where):
+                break
+        return sigma_mm
 
 
 def clustered_fgt(image: Volume, breasts: Breasts, grid: Grid, *, bright: bool) -> Mask:
@@ -99,13 +112,14 @@ def clustered_fgt(image: Volume, breasts: Breasts, grid: Grid, *, bright: bool) 
     """
     view, coarse = breasts.view, breasts.view.coarse
     room = np.where(breasts.region, view.depth_mm - _SAHA_SKIN_MM, -1)
-    pixels = _resampled(image, coarse.fine)
-    shrunk = coarse.shrink(pixels)
-    field = bias_field(Volume(shrunk, view.grid), Mask((room > 0) & (shrunk > 0), view.grid))
+    read = _reader(image.on(image.grid.upright("axial")), coarse.fine)
+    sampled = read(view.grid)
+    field = bias_field(Volume(sampled, view.grid), Mask((room > 0) & (sampled > 0), view.grid))
     blocks = []
     for window in coarse.slabs(room > 0):
-        inside = (coarse.enlarge(room, window) > 0) & (pixels[window] > 0)
-        signal = pixels[window][inside] / coarse.enlarge(field.array, window)[inside]
+        pixels = read(coarse.fine.crop(window))
+        inside = (coarse.enlarge(room, window) > 0) & (pixels > 0)
+        signal = pixels[inside] / coarse.enlarge(field.array, window)[inside]
         blocks.append((window, inside, signal))
     values = np.concatenate([signal for _, _, signal in blocks])
     # With two clusters in one dimension, membership passes one half midway between the centres.
@@ -116,11 +130,22 @@ def clustered_fgt(image: Volume, breasts: Breasts, grid: Grid, *, bright: bool) 
     return Mask(array, coarse.fine).on(grid)
 
 
-def _resampled(image: Volume, grid: Grid) -> np.ndarray:
-    """Return an image's voxels on `grid`, and 0 where it does not reach."""
-    if image.grid.upright("axial").matches(grid):
-        return image.on(grid).array
+def _reader(image: Volume, fine: Grid) -> Callable[[Grid], NDArray[Any]]:
+    """Return a function that gives the image on any grid, and 0 where it does not reach."""
     import SimpleITK as sitk
 
-    like = to_sitk(Volume(np.zeros(grid.shape, np.uint8), grid))
-    return sitk.GetArrayFromImage(sitk.Resample(to_sitk(image), like))
+    source = to_sitk(image)
+
+    def read(grid: Grid) -> NDArray[Any]:
+        if image.grid.matches(fine) and np.allclose(grid.spacing_mm, fine.spacing_mm):
+            return image.on(grid).array
+        like = to_sitk(Volume(np.zeros(grid.shape, np.uint8), grid))
+        return sitk.GetArrayFromImage(sitk.Resample(source, like))
+
+    return read
+
+
+def _noise(image: Image, fat: Region) -> float:
+    """Return the SD of an image's noise, from the steps between voxels of fat four rows apart."""
+    steps = (image[:, 4:] - image[:, :-4])[fat[:, 4:] & fat[:, :-4]]
+    return float(np.median(np.abs(steps))) * 1.4826 / 2**0.5 if steps.size else 0.0

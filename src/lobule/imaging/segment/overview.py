@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from lobule.core import Dce, Grid, Mask
 from lobule.errors import Undefined
-from lobule.imaging.coarse import Coarse, Image, Region, blur, largest_piece
+from lobule.imaging.coarse import Coarse, Image, Region, largest_piece, local_mean
 
 VOXEL_MM = 2.0
 PEAK_S = 110.0  # when a tumor stands out most from the gland
@@ -139,13 +139,19 @@ class Overview:
 
     @cached_property
     def fat_suppressed(self) -> bool:
-        """Whether tissue that enhances is, before contrast, about as bright as fat or brighter."""
-        if not self.mounds.any():
+        """Whether anything is, before contrast, clearly brighter than the fat under the skin.
+
+        Unsuppressed fat is the brightest tissue there is. Otherwise skin, gland and vessels are.
+        """
+        fat = self.mounds & (self.depth_mm < 9)
+        if not fat.any():
             return True
-        pre = blur(self.pre, self.grid, 1.2)[self.mounds]
-        rise = blur(self.late - self.pre, self.grid, 1.2)[self.mounds]
-        still, enhancing = np.percentile(rise, [30, 98])
-        return bool(np.median(pre[rise >= enhancing]) > 0.85 * np.median(pre[rise <= still]))
+        window = self.grid.widen(Mask(fat, self.grid).window, 3)
+        grid, fat, pre = self.grid.crop(window), fat[window], self.pre[window]
+        front = (self.body & (self.rows_mm < self.torso_mm[:, None] + 4))[window]
+        fat &= pre > 0.8 * local_mean(pre, fat, grid, 10)  # less any dark gland
+        level = np.maximum(local_mean(pre, fat, grid, 10), 1e-20)
+        return bool(np.percentile(pre[front] / level[front], 99) > 1.45)
 
 
 def _outside_air(signal: Image, smoothed: Image, pre: Image, noise: float) -> Region:
