@@ -63,6 +63,26 @@ def test_heart_vessels_nipple_and_nodes_are_no_tumor(seed):
     assert values["summary.bpe_mean_percent"] > 0
 
 
+def test_a_faint_tumor_is_taken_only_when_one_is_expected():
+    phantom = simulate(
+        random_state=309, uptake=0.1, snr=30, aggressiveness=0.2, **ONE | {"background": 0}
+    )
+    case = case_of(phantom)
+    with pytest.raises(Undefined, match="nearest thing to one lies at"):
+        case.get(Tumor())
+    assert dice(case.get(Tumor(expect_tumor=True)), phantom.tumor) > 0.3
+    assert "doubtful tumor" in case.flags
+
+
+def test_noise_and_motion_do_not_lower_bpe():
+    settings = ONE | {"random_state": 310, "density": 0.3, "tumor": False}
+    clean = simulate(snr=np.inf, **settings)
+    before, after = clean.exam.dce.inside(clean.fgt)[:2]
+    case = case_of(simulate(snr=7, motion_mm=3, **settings))
+    found = Recipe.load("summary").measure(case)["summary.bpe_median_percent"]
+    assert found == pytest.approx(100 * np.median(after / before - 1), abs=5)
+
+
 def test_a_second_lesion_is_shown_but_not_measured():
     large, small = (
         simulate(random_state=305, side=side, diameter_mm=mm, aggressiveness=0.5, **BOTH)
