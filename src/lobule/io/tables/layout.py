@@ -12,9 +12,8 @@ from lobule.io.tables.values import as_text, is_missing, is_number
 from lobule.schema import plain_name
 
 _SAMPLE_ROWS = 50
-_TOTAL = re.compile(
-    r"(?i)(grand )?(totals?|sum|mean|average|median|sd|std|stdev|std dev|iqr|min|max|count|n)\b:?( \D.*)?"
-)
+_STATISTICS = "totals?|sum|mean|average|median|sd|std|stdev|iqr|min|max|count|n"
+_TOTAL = re.compile(rf"(?i)(grand )?({_STATISTICS})\b:?( \D.*)?")
 
 
 @dataclass(frozen=True)
