@@ -91,8 +91,8 @@ class PeakPatterns:
         return [
             feature(
                 f"Mean_norm_{pattern.upper()}_max_timepoint_binsize_{n}_{filling}_filling_Tumor",
-                f"Mean of b over the tumor's largest slice, {filling} its holes, at the phase of "
-                f"highest mean signal; {explain_bin(pattern, n)}",
+                f"Mean of b over the tumor's largest slice, {filling} filling its holes, at the "
+                f"phase of highest mean signal; {explain_bin(pattern, n)}",
                 "bin",
             )
             for filling, pattern in product(("without", "with"), _BINS)
