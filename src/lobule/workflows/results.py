@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -154,7 +155,9 @@ def _measure(
     pictures: dict[str, Any] = {}
     for file, source in plan.items():
         try:
-            volume = prepared.get(source).padded(case.exam.dce.grid)
+            is_mask = file.startswith("masks")  # a whole map is too large to keep in the memo
+            volume = prepared.get(source) if is_mask else source.compute(prepared)
+            volume = volume.padded(case.exam.dce.grid)
         except Undefined as reason:
             absent[file] = str(reason)
             continue
@@ -165,8 +168,9 @@ def _measure(
         if file == "masks/habitats":
             pictures |= enhancement_curves(prepared.exam.dce, volume, "habitat")
         if file not in written:
-            whole = whole_maps or file.startswith("masks")
-            _save_volume(volume if whole else stage.near(volume), folder / file, case)
+            _save_volume(
+                volume if whole_maps or is_mask else stage.near(volume), folder / file, case
+            )
             written.add(file)
     _save_arrays(pictures, folder / RESULT_MARK / f"{recipe.name}.layers.npz")
     return {
@@ -190,8 +194,14 @@ def _save_volume(volume: Volume, stem: Path, case: Case) -> None:
 
 
 def _save_arrays(arrays: Mapping[str, Any], path: Path) -> None:
-    with store.atomic(path) as partial:
-        np.savez_compressed(partial, **arrays)
+    """Write what `np.savez_compressed` does, at a level that is several times quicker."""
+    with (
+        store.atomic(path) as partial,
+        ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as file,
+    ):
+        for name, array in arrays.items():
+            with file.open(f"{name}.npy", "w") as member:
+                np.save(member, array)
 
 
 def _summary(case: Case, recipes: Sequence[Recipe], records: Sequence[Record]) -> Record:
