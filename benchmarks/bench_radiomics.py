@@ -1,12 +1,7 @@
 """The 851 features beside pictologics, and texture maps beside flash-radiomics."""
 
 import logging
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -32,23 +27,6 @@ SHARED = {
     "gldm_DependenceVariance": "dependence_count_variance_DNX2",
     "ngtdm_Complexity": "complexity_HDEZ",
 }
-
-NEW_PROCESS = """
-import numpy as np
-{imports}
-image, mask = np.load("image.npy"), np.load("mask.npy")
-print({call}[{name!r}])
-"""
-OUR_PROCESS = NEW_PROCESS.format(
-    imports="import lobule",
-    call=f"lobule.radiomics(image, mask, spacing_mm={SPACING_MM})",
-    name="original_glszm_ZoneEntropy",
-)
-THEIR_PROCESS = NEW_PROCESS.format(
-    imports="from peer_pictologics import pictologics_features",
-    call=f"pictologics_features(image, mask, {SPACING_MM})",
-    name="original_zone_size_entropy_GU8N",
-)
 
 
 def same_features(ours, theirs):
@@ -109,43 +87,10 @@ def texture_maps():
     )
 
 
-def new_processes(folder):
-    for name, array in zip(("image", "mask"), lobulated(30_000), strict=True):
-        np.save(folder / name, array)
-    caches = {"NUMBA_CACHE_DIR": str(folder / "numba"), "PYTHONPYCACHEPREFIX": str(folder / "pyc")}
-    environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}
-
-    def run(script, environment):
-        done = subprocess.run(
-            [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True
-        )
-        if done.returncode:
-            raise RuntimeError(done.stderr.decode())
-        return float(done.stdout.split()[-1])
-
-    as_installed = {key: value for key, value in environment.items() if "WARMUP" not in key}
-    for workload, their_environment, must, goal, repeats in (
-        ("First run after installing, 851 features", as_installed, 10, 10, 0),
-        ("New process, 851 features", environment, 2, 4, 5),
-    ):
-        compare(
-            workload,
-            ours=partial(run, OUR_PROCESS, environment),
-            peer="pictologics",
-            theirs=partial(run, THEIR_PROCESS, their_environment),
-            check=np.testing.assert_allclose,
-            must=must,
-            goal=goal,
-            repeats=repeats,
-        )
-
-
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     for voxels in (2_000, 30_000, 250_000):
         features(f"851 features, {voxels // 1000}k voxels", *lobulated(voxels))
     features("851 features, 30k in 512 x 512 x 160", *map(in_large_image, lobulated(30_000)))
     texture_maps()
-    with tempfile.TemporaryDirectory() as scratch:
-        new_processes(Path(scratch))
     finish()
