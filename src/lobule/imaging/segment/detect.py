@@ -1,6 +1,6 @@
 """Finding what enhances like a tumor, with no hint from the user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from lobule.imaging.segment.outline import Blob, grow, outline_lesion, with_necr
 _MAX_PEAKS = 25
 _SKIN_MM = 1.5
 _INVASION_MM = 5.0  # how far a tumor's outline may pass the chest wall
-_SURE_EVIDENCE = 0.85
+_SURE_EVIDENCE = 0.75
 _SOLID_MM = 2.5
 _MIN_SOLIDITY = 0.52  # that of a ball 8 mm wide
 
@@ -53,7 +53,7 @@ class Candidate:
     @property
     def convincing(self) -> bool:
         """Whether the evidence is enough. A slight lesion needs more of it than a solid one."""
-        needed = np.interp(self.solidity, (0.55, 0.9), (1.05, 0.52))
+        needed = np.interp(self.solidity, (0.55, 0.9), (0.85, 0.43))
         return bool(self.evidence >= needed and self.enhancement >= 0.4)
 
     @property
@@ -69,14 +69,17 @@ class Candidate:
 def find_candidates(gland: Gland) -> list[Candidate]:
     """Return the lesions that could be a tumor: the convincing ones first, and each by score."""
     search = _Search(gland)
-    found, tried = [], 0
+    found, tried, faintest = [], 0, 0.0
     for peak in search.peaks():
         if search.visited[tuple(peak)]:
             continue
-        if (tried := tried + 1) > _MAX_PEAKS:
+        if (tried := tried + 1) > _MAX_PEAKS or search.height[tuple(peak)] < faintest:
             break
         if candidate := search.visit(peak):
             found.append(candidate)
+            if not candidate.doubtful:
+                faintest = max(faintest, 0.2 * float(search.height[tuple(peak)]))
+    found = [_among_peers(candidate, found) for candidate in found]
     return sorted(found, key=lambda candidate: (not candidate.convincing, -candidate.score))
 
 
@@ -109,8 +112,11 @@ class _Search:
         self.breasts, self.grid = breasts, breasts.view.grid
         self.pre = _aligned_pre(breasts)
         self.rise = breasts.view.early - self.pre
+        self.late_rise = breasts.view.late - self.pre
         # A little of the chest is searched too, so that what comes out of it is seen to do so.
         self.allowed = (breasts.view.depth_mm > _SKIN_MM) & (breasts.behind_mm < 14)
+        under_skin = np.where(breasts.view.depth_mm > _SKIN_MM, self.rise, 0)
+        self.height = blur(under_skin, self.grid, 2.5)
         self.visited = np.zeros(self.grid.shape, bool)
         self.gland = gland.region.copy()
         self.calm_pre, self.calm_rise = (
@@ -119,7 +125,7 @@ class _Search:
 
     def peaks(self) -> NDArray[np.intp]:
         """Return the voxels of the breast where enhancement peaks, the highest first."""
-        height = blur(np.where(self.breasts.view.depth_mm > _SKIN_MM, self.rise, 0), self.grid, 2.5)
+        height = self.height
         tops = height == ndimage.maximum_filter(height, [2 * n + 1 for n in voxels(self.grid, 4)])
         peaks = np.argwhere(tops & self.allowed & (self.breasts.behind_mm < 2) & (height > 0))
         return peaks[np.argsort(-height[tuple(peaks.T)], kind="stable")]
@@ -162,8 +168,12 @@ class _Search:
         gland = self.gland.copy()
         gland[window] &= ~ndimage.maximum_filter(region, 3)
         gland_pre, gland_enhancement, gland_ser = self._kinetics_of_gland(gland)
-        bright = region & (self.rise[window] >= np.median(self.rise[window][region]))
-        pre, rise = float(self.pre[window][bright].mean()), float(self.rise[window][bright].mean())
+        # A median takes out the vessels that cross a patch of gland.
+        box = self.grid.crop(window).widen(Mask(region, self.grid.crop(window)).window, 1)
+        smooth = np.zeros(region.shape, np.float32)
+        smooth[box] = ndimage.median_filter(self.rise[window][box], 3)
+        bright = region & (smooth >= np.median(smooth[region]))
+        pre, rise = float(self.pre[window][bright].mean()), float(smooth[bright].mean())
         # What motion is left brings bright skin or gland over dark fat, but makes nothing brighter.
         moved = view.fat_suppressed and solidity < 0.85
         moved = (
@@ -171,7 +181,9 @@ class _Search:
         )
         if rise <= 0 or moved:
             return None
-        ser = _ser(rise, float(view.late[window][bright].mean()) - pre)
+        ser = _ser(
+            *(float(np.median(each[window][bright])) for each in (self.rise, self.late_rise))
+        )
         # Over dark fat, any ghost would be a large share of the signal.
         enhancement = rise / max(pre, 0.7 * gland_pre, 0.2 * rise)
         evidence = (
@@ -190,7 +202,7 @@ class _Search:
             gland_enhancement=gland_enhancement,
             evidence=evidence,
             solidity=solidity,
-            score=float(np.clip(max(evidence - 0.35, evidence / 10), 0, 1.8)) ** 1.5
+            score=float(np.clip(max(evidence - 0.28, evidence / 10), 0, 1.8)) ** 1.5
             * volume_mm3**0.5
             * weight,
         )
@@ -208,9 +220,17 @@ class _Search:
         if inside.size * self.grid.voxel_mm3 < 1000:
             return 0.0, 0.3, 0.6  # usual values, for a breast that is all fat
         pre, rise = self.calm_pre.ravel()[inside], self.calm_rise.ravel()[inside]
-        late_rise = self.breasts.view.late.ravel()[inside] - self.pre.ravel()[inside]
+        late_rise = self.late_rise.ravel()[inside]
         ser = _ser(float(self.rise.ravel()[inside].mean()), float(late_rise.mean()))
         return float(np.median(pre)), max(float(np.percentile(rise / pre, 75)), 0.1), min(ser, 1)
+
+
+def _among_peers(candidate: Candidate, found: list[Candidate]) -> Candidate:
+    """Weaken a doubtful candidate if several others enhance as much: that is patchy background."""
+    peers = sum(other.enhancement > 0.85 * candidate.enhancement for other in found) - 1
+    if candidate.doubtful and peers >= 3:
+        return replace(candidate, evidence=candidate.evidence - 0.2)
+    return candidate
 
 
 def _solidity_of_ball(volume_mm3: float) -> float:

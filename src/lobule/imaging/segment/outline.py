@@ -158,13 +158,7 @@ def start_from_seed(dce: Dce, seed_mm: ArrayLike) -> NDArray[np.float64]:
     grid = dce.grid.upright("axial")
     index = np.floor(grid.to_index(seed_mm) + 0.501)
     if not ((index >= 0) & (index < grid.shape)).all():
-        corners = grid.to_patient(grid.corners())
-        spans = zip("xyz", corners.min(axis=0), corners.max(axis=0), strict=True)
-        raise InputError(
-            "The seed lies outside the image, which covers "
-            + ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in spans)
-            + " mm. Give it in LPS: from RAS, as in 3D Slicer, change the signs of x and y."
-        )
+        raise InputError("The seed lies outside the image. Give it in LPS millimetres.")
     point = tuple(slice(i, i + 1) for i in index.astype(int).tolist())
     grid = grid.crop(grid.widen(point, voxels(grid, _CORE_REACH_MM + 4)))
     phases = dce.on(grid).array
