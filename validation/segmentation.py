@@ -1,6 +1,6 @@
 """The accuracy of the masks found with no hint: python validation/segmentation.py [real|simulated]
 
-Both parts need LOBULE_REFERENCE_DATA. Seeds below 1000 were used in tuning; these were not.
+Both parts need LOBULE_REFERENCE_DATA. Do not tune on the seeds used here, 1000 to 1059.
 """
 
 import os
