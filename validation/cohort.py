@@ -73,14 +73,14 @@ def broken(root):
 
 
 def kills(root):
-    manifest, chance = make_cohort(root, 60), random.Random(0)
+    manifest, chance = make_cohort(root, 120), random.Random(0)
     extract(root, manifest, root / "calm").wait()
     stopped = 0
     for stop in [signal.SIGKILL] * 20 + [signal.SIGINT]:
         process = extract(root, manifest, root / "out")
         done = len(list(root.glob("out/exams/*/.lobule/stamp")))
         if chance.random() < 0.8:  # mostly in the midst of work, and else while starting
-            while len(list(root.glob("out/exams/*/.lobule/stamp"))) == done < 60:
+            while len(list(root.glob("out/exams/*/.lobule/stamp"))) == done < 120:
                 time.sleep(0.01)
         time.sleep(chance.uniform(0, 0.7))
         process.send_signal(stop)
