@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 import cloudpickle
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -14,6 +15,7 @@ import scanner_files as files
 from scanner_files import BOX
 
 import lobule
+from lobule.cohort.cluster import connect
 from lobule.cohort.visits import change_from_baseline, visit_labels
 from lobule.io.tables import read_table, write_table
 from lobule.recipes import Group, Recipe
@@ -92,6 +94,10 @@ def test_dask_gives_the_same_table_though_a_worker_is_killed(undisturbed, tmp_pa
             for victim in [*cluster[1].children(), cluster[1]]:
                 victim.kill()
         assert process.returncode == 0
+        noise = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3))).assign(y=[0, 1] * 15)
+        with connect(address) as client:
+            there = lobule.evaluate(noise, "y", repeats=1, executor=client.get_executor(pure=False))
+        assert there.predictions.equals(lobule.evaluate(noise, "y", repeats=1).predictions)
     finally:
         for each in cluster:
             if each.poll() is None:
@@ -172,10 +178,10 @@ def test_only_what_changed_is_computed_again(tmp_path):
 def test_a_mishap_costs_only_its_exam(tmp_path):
     patients = ["A", "hangs", "dies", "has a bug", "B"]
     manifest, recipe = make_cohort(tmp_path, patients), witness(tmp_path)
-    cohort = lobule.run_cohort(manifest, tmp_path / "out", recipe, jobs=2, timeout_s=40)
+    cohort = lobule.run_cohort(manifest, tmp_path / "out", recipe, jobs=2, timeout_s=30)
     assert list(cohort.features["patient"]) == ["A", "B"]
     causes = dict(cohort.failures[["patient", "cause"]].to_numpy())
-    assert "stopped after 40 s" in causes["hangs"]
+    assert "stopped after 30 s" in causes["hangs"]
     assert "process died" in causes["dies"]
     assert "ZeroDivisionError" in causes["has a bug"]
 
@@ -273,6 +279,9 @@ def test_the_demo_runs_a_whole_study_and_says_that_it_is_simulated(run, tmp_path
     results = pd.read_json(tmp_path / "study/results.json", typ="series")
     assert (results["n"], results["simulated"]) == (20, True)
     assert results["auc"] > 0.7
+    assert (
+        read_table(tmp_path / "study/features.csv")["summary.enhancement_peak_percent"] > 50
+    ).all()
     pages = list(tmp_path.rglob("*.html"))
     assert len(pages) == 22
     assert all("Simulated data" in page.read_text() for page in pages)

@@ -21,6 +21,8 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in _THREAD_SETTINGS} | {
     "VECLIB_MAXIMUM_THREADS": "1",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1",
 }
+# Loading the libraries and kernels would otherwise pass for a leak, and restart the worker.
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}
 _HEAD_START_S = 120
 
 
@@ -37,7 +39,7 @@ class Worker:
     def call(self, timeout_s: float, function: Callable[..., T], *arguments: Any) -> T:
         if self._pool is None:
             self._pool = loky.ProcessPoolExecutor(
-                1, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),)
+                1, env=_ENVIRONMENT, initializer=_follow, initargs=(os.getpid(),)
             )
         try:
             return self._pool.submit(function, *arguments).result(timeout_s)

@@ -58,7 +58,7 @@ def demo(
                 boxes[position] = box
                 if progress:
                     progress("Simulating exams", len(boxes), patients)
-        table = pd.DataFrame({"patient": names, TARGET: high_risk, "box": pd.Series(boxes)})
+        table = pd.DataFrame({"patient": names, TARGET: high_risk}).assign(box=pd.Series(boxes))
         save_table(table[["patient", TARGET]], folder / "outcomes.csv")
         save_table(table[["patient", "box"]], folder / "boxes.csv")
         return study(
