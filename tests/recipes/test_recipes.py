@@ -8,6 +8,7 @@ import lobule
 from lobule import InputError, Recipe
 from lobule.recipes import Group, builtin_names, dictionary, load_recipes
 from lobule.schema import Feature
+from lobule.workflows.table import measuring_recipes
 
 OWN = """
 [features.strict]
@@ -94,3 +95,9 @@ def test_own_files_and_own_families(tmp_path):
     row = lobule.extract(exam, recipes, mask=files.tumor_array())
     assert row[["own.strict_ftv_voxels", "mine.count"]].to_numpy().tolist() == [[0, 4]]
     assert list(row.attrs["missing"]) == ["mine.infinite"]
+
+
+def test_the_seed_reaches_the_recipes_that_draw_and_no_others():
+    plain, seeded = (measuring_recipes(["summary", "hetwave"], (), seed) for seed in (0, 7))
+    assert plain[0].fingerprint == seeded[0].fingerprint
+    assert seeded[1].masks["habitats"].cam_cm.random_state == 7

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from lobule.cli.options import Output, Recipes, Settings
+from lobule.cli.options import Output, RandomState, Recipes, Settings
 
 Numbers = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
@@ -28,6 +28,7 @@ def analyze(
     fgt_mask: Path | None = None,
     t1_map: Annotated[Path | None, Parameter(name="--t1-map")] = None,
     dicom: bool = False,
+    random_state: RandomState = 0,
 ) -> None:
     """Make one exam's masks, maps, features and report.
 
@@ -77,6 +78,7 @@ def analyze(
         fgt_mask=fgt_mask,
         t1_map=t1_map,
         dicom=dicom,
+        random_state=random_state,
     )
     for name, sentence in row.attrs["flags"].items():
         print(f"Flag, {name}: {sentence}", file=sys.stderr)

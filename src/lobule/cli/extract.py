@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lobule.cli.options import Jobs, Output, Recipes, Scheduler, Settings
+from lobule.cli.options import Jobs, Output, RandomState, Recipes, Scheduler, Settings
 from lobule.cli.progress import progress_bars
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def extract(
     scheduler: Scheduler = None,
     timeout: float = 1800,
     whole_maps: bool = False,
+    random_state: RandomState = 0,
 ) -> int:
     """Measure every exam of a manifest. Run it again to resume.
 
@@ -46,6 +47,7 @@ def extract(
             scheduler=scheduler,
             timeout_s=timeout,
             whole_maps=whole_maps,
+            random_state=random_state,
             progress=progress,
         )
     return summarize(cohort, output)

@@ -29,6 +29,7 @@ def analyze(
     box: Box | str | None = None,
     seed: Numbers | None = None,
     settings: Sequence[str] = (),
+    random_state: int = 0,
     dicom: bool = False,
     **exam_options: Any,
 ) -> pd.DataFrame:
@@ -45,15 +46,18 @@ def analyze(
     box, seed
         In place of a mask, "rows=47:82,columns=90:124,slices=83:100" or a point in LPS mm. With
         none of the three, the tumor is found automatically.
-    settings
-        KEY=VALUE changes to the recipes.
+    settings, random_state
+        KEY=VALUE changes to the recipes, and the seed of those that draw random starts.
     dicom
         Also save the masks as DICOM SEG and the maps as Parametric Maps, in `output`/dicom-export.
     exam_options
         `times_s`, `series` and `study_uid`, as in `load_exam`; `breast_mask` and `fgt_mask`; and
         `t1_map`, a file of T1 before contrast in ms.
     """
-    table, folder = FeatureTable(measuring_recipes(recipes, settings), 1), Path(output)
+    table, folder = (
+        FeatureTable(measuring_recipes(recipes, settings, random_state), 1),
+        Path(output),
+    )
     case = open_case(
         open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
     )

@@ -52,6 +52,7 @@ def run_cohort(
     recipes: Any = None,
     *,
     settings: Sequence[str] = (),
+    random_state: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
     timeout_s: float = 1800,
@@ -65,7 +66,7 @@ def run_cohort(
 
     Parameters
     ----------
-    recipes, settings
+    recipes, settings, random_state
         As in `analyze`.
     jobs
         The number of worker processes; by default one per core, as far as memory allows.
@@ -78,7 +79,7 @@ def run_cohort(
     """
     if (jobs is not None and jobs < 1) or not timeout_s > 0:
         raise InputError("The number of jobs and the timeout must be above zero.")
-    loaded, rows = measuring_recipes(recipes, settings), read_manifest(manifest)
+    loaded, rows = measuring_recipes(recipes, settings, random_state), read_manifest(manifest)
     folder = Path(output).resolve()
     visit_labels(_keys(rows))  # dates that cannot be put in order are refused before the long work
     with store.claim(folder, COHORT_FILES):

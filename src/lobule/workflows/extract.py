@@ -21,13 +21,14 @@ def extract(
     box: Box | str | None = None,
     seed: Numbers | None = None,
     settings: Sequence[str] = (),
+    random_state: int = 0,
     **exam_options: Any,
 ) -> pd.DataFrame:
     """Measure one lesion, and return its row of features. The arguments are those of `analyze`.
 
     The frame's `attrs` hold `missing` (the reason for each NaN), `flags` and `assumptions`.
     """
-    table = FeatureTable(measuring_recipes(recipes, settings), 1)
+    table = FeatureTable(measuring_recipes(recipes, settings, random_state), 1)
     case = open_case(
         open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
     )

@@ -51,9 +51,8 @@ def study(
     protocol. The other arguments are those of `scan`, `run_cohort` and `evaluate`.
     """
     protocol_settings = [each for each in settings if each.startswith("study.")]
-    loaded = measuring_recipes(
-        recipes, [each for each in settings if each not in protocol_settings]
-    )
+    others = [each for each in settings if each not in protocol_settings]
+    loaded = measuring_recipes(recipes, others, random_state)
     folder = Path(output)
     if isinstance(data, str | os.PathLike) and Path(data).is_file() and not is_image_file(data):
         if boxes or masks:

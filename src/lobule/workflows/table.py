@@ -18,13 +18,15 @@ RUN_FORMAT = 1
 TABLE_FILES = ("features.csv", "dictionary.csv", "missing.csv", "run.json")
 
 
-def measuring_recipes(recipes: Any, settings: Sequence[str]) -> list[Recipe]:
-    """Load recipes that are to give features."""
+def measuring_recipes(recipes: Any, settings: Sequence[str], random_state: int = 0) -> list[Recipe]:
+    """Load recipes that are to give features, with `random_state` in those that take one."""
     loaded = load_recipes(recipes, settings)
     for recipe in loaded:
         if not recipe.features:
             raise InputError(f"The recipe {recipe.name} has no features. Add or enable some.")
-    return loaded
+    seeded = [recipe for recipe in loaded if random_state and "random_state=" in repr(recipe)]
+    reseeded = iter(load_recipes(seeded, [f"random_state={random_state}"]) if seeded else ())
+    return [next(reseeded) if recipe in seeded else recipe for recipe in loaded]
 
 
 class FeatureTable:
