@@ -42,7 +42,7 @@ def demo(
         raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
     folder, random = Path(output).resolve(), np.random.default_rng(random_state)
     high_risk = random.permutation(patients) % 2
-    aggressiveness = np.clip(random.normal(0.25 + 0.5 * high_risk, 0.15), 0, 1)
+    aggressiveness = np.clip(random.normal(0.3 + 0.4 * high_risk, 0.18), 0, 1)
     names = [f"SIMULATED-{i + 1:03}" for i in range(patients)]
     seeds = random.integers(2**31, size=patients).tolist()
     exams = [folder / "exams" / name for name in names]
