@@ -86,6 +86,13 @@ def test_ftv_in_a_box_against_a_plain_loop(seed, neighbors):
     assert (open_case(files.exam_of(array), box=BOX).get(source).array == expected).all()
 
 
+def test_bright_fat_in_the_box_makes_ftv_missing_and_not_zero():
+    exam = uniform(100, 200, 180)
+    array = np.where(MASK, exam.dce.array, 300)
+    assert "fat is not suppressed" in measure(files.exam_of(array), box=BOX)["ftv_ml"].reason
+    assert measure(files.exam_of(array), mask=MASK)["ftv_voxels"] == 75
+
+
 def test_ftv_takes_the_phases_nearest_150_and_450_s():
     exam = uniform(100, 110, 200, 400, 150, 900, times_s=(0, 40, 160, 300, 430, 600))
     assert measure(exam, mask=MASK)["ftv_ser_1.75_to_3_ml"] == approx(75 * 2.2e-3)

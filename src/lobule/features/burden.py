@@ -8,12 +8,15 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 
 from lobule.core import Mask
+from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.sources.regions import Tumor, box_around
 from lobule.imaging.kinetics.curves import early_and_late, signal_enhancement_ratio
 from lobule.imaging.mesh import Mesh
 from lobule.imaging.segment.functional import functional_tumor, tissue_in_box
 from lobule.schema import Feature
+
+_DOUBTFUL_LOSS, _FATAL_LOSS = 0.5, 0.75  # shares of the tumor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +62,23 @@ class FunctionalTumor:
             min_neighbors=self.min_neighbors,
         )
 
+    def check_background(self, case: Case) -> None:
+        """The rule assumes dark fat. Bright fat in the box makes it drop the tumor itself."""
+        if case.lesion.mask is not None:
+            return
+        try:
+            dropped = 1 - self._region(case).inside(case.get(self.tumor)).mean()
+        except Undefined:
+            return
+        problem = (
+            f"the background rule drops {dropped:.0%} of the tumor, as happens where fat is not "
+            "suppressed; give a mask, or set background_percent=0"
+        )
+        if dropped > _DOUBTFUL_LOSS:
+            case.flags["bright background"] = f"FTV is unreliable: {problem}."
+        if dropped > _FATAL_LOSS:
+            raise Undefined(problem)
+
     def _region(self, case: Case) -> Mask:
         dce, lesion = case.exam.dce, case.lesion
         if lesion.mask is not None:
@@ -91,6 +111,7 @@ class Ftv:
 
     def measure(self, case: Case) -> dict[str, float]:
         mask = case.get(self.region)
+        self.region.check_background(case)
         ser = np.empty(0)
         if mask.count:
             signal = case.exam.dce.inside(mask)[[0, *self.region.phases(case)]]

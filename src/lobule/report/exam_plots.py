@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 TUMOR_COLOR = "#F0E442"
 LABEL_COLORS = (COLORS[1], COLORS[2], COLORS[5], COLORS[3], COLORS[4], COLORS[0])
+_LABEL: dict[str, Any] = {
+    "color": "white",
+    "bbox": {"color": "black", "alpha": 0.6, "pad": 1, "lw": 0},
+}
 MAP_TITLES = {
     "ser": "SER",
     "adc": "ADC",
@@ -123,7 +127,7 @@ def _show(saved: SavedExam, ax: "Axes", image: NDArray[Any], scene: str) -> floa
     ax.set_axis_off()
     places = ((0.5, 0.95), (0.5, 0.05), (0.04, 0.5), (0.96, 0.5))
     for side, place in zip(saved.arrays["sides"], places, strict=True):
-        ax.text(*place, side, transform=ax.transAxes, color="white", ha="center", va="center")
+        ax.text(*place, side, transform=ax.transAxes, ha="center", va="center", **_LABEL)
     return float(row_mm / column_mm)
 
 
