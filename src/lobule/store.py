@@ -33,10 +33,10 @@ def claim(folder: Path, names: Sequence[str], *, unless: str = "") -> Iterator[N
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and results need a folder. Choose another name.")
     mark = folder / RESULT_MARK
-    if unless and (mark / f"owns-{unless}").exists():
+    if unless and (mark / f"{unless}.owned").exists():
         raise InputError(f"{folder} holds the results of a cohort. Choose another output folder.")
     for name in names:
-        if (folder / name).exists() and not (mark / f"owns-{name}").exists():
+        if (folder / name).exists() and not (mark / f"{name}.owned").exists():
             raise InputError(
                 f"{folder} holds {name}, which lobule did not write and would replace. "
                 "Choose another output folder."
@@ -50,7 +50,7 @@ def claim(folder: Path, names: Sequence[str], *, unless: str = "") -> Iterator[N
         ) from None
     with lock:
         for name in names:
-            (mark / f"owns-{name}").touch()
+            (mark / f"{name}.owned").touch()
         remove_partial(folder)
         yield
 

@@ -50,7 +50,7 @@ def test_agent_dose_and_t10_come_from_the_header(scanned):
     assert list(medians.values()) == pytest.approx([0.3, 0.4, 0.75], rel=1e-3)
     for fact in ("gadobutrol at 3 T", "1500 ms", "0.15 mmol/kg", "Parker", "delayed by 0 s"):
         assert sum(fact in sentence for sentence in case.assumptions) == 1
-    assert not case.flags
+    assert set(case.flags) == {"clipped tumor"}  # the region fills the image; the fit raises none
 
 
 def test_settings_replace_the_header(scanned):
