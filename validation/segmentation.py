@@ -28,7 +28,7 @@ def tumor_of(case):
     try:
         return case.get(Tumor())
     except Undefined:
-        grid = case.exam.dce.grid
+        grid = case.dce.grid
         return Mask(np.zeros(grid.shape, bool), grid)
 
 
@@ -54,7 +54,7 @@ def real():
     root = Path(os.environ["LOBULE_REFERENCE_DATA"])
 
     def drawn(path, case, *segments):
-        grid = case.exam.dce.grid
+        grid = case.dce.grid
         masks = (place_mask(read_mask(root / path, each, grid), grid) for each in segments or [""])
         return np.logical_or.reduce([mask.array for mask in masks])
 
@@ -76,13 +76,13 @@ def real():
 
     case = Case(load_exam(root / "ispy1-1002/dicom"), Lesion())
     truth = drawn("ispy1-1002/dicom/32100_VOI_PE_Segmentation_thresh70", case)
-    print(f"I-SPY 1 tumor Dice: {dice(tumor_of(case), Mask(truth, case.exam.dce.grid)):.3f}")
+    print(f"I-SPY 1 tumor Dice: {dice(tumor_of(case), Mask(truth, case.dce.grid)):.3f}")
 
     case = Case(load_exam(root / "nact-pilot-06"), Lesion())
     truth = drawn("nact-pilot-06/mask", case) & stored_ser(
         root / "nact-pilot-06/image_dce_ser", case
     )
-    print(f"NACT tumor Dice: {dice(tumor_of(case), Mask(truth, case.exam.dce.grid)):.3f}")
+    print(f"NACT tumor Dice: {dice(tumor_of(case), Mask(truth, case.dce.grid)):.3f}")
 
 
 def stored_ser(folder, case):
@@ -92,7 +92,7 @@ def stored_ser(folder, case):
     from lobule.core.itk import from_sitk
 
     ser = from_sitk(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder)))
-    return ser.on(case.exam.dce.grid).array > 0
+    return ser.on(case.dce.grid).array > 0
 
 
 if __name__ == "__main__":

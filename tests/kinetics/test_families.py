@@ -28,7 +28,7 @@ PAPER_TIMES = [0, 300, 480, 660]
 @dataclass(frozen=True, kw_only=True)
 class Stripes(Habitats):
     def compute(self, case):
-        grid = case.exam.dce.grid
+        grid = case.dce.grid
         return Volume(np.broadcast_to(1 + np.arange(24) // 8, grid.shape).astype(np.uint8), grid)
 
 

@@ -32,7 +32,7 @@ def scanned(case_of):
         curve = tofts_curve(times, 0.3, 0.4, dose_mmol_per_kg=dose, **bolus)
         signal = spgr_signal(t10_ms, curve, relaxivity_per_mm_s=relaxivity, **SCAN)
         case = case_of(np.multiply.outer(signal, np.full((2, 3, 4), 1e4)), times_s=times)
-        exam = replace(case.exam, dce=replace(case.exam.dce, acquisition=header))
+        exam = replace(case.exam, dce=replace(case.dce, acquisition=header))
         return Case(exam, case.lesion)
 
     return build

@@ -85,7 +85,7 @@ class Phases:
         return [Feature("count", "Number of phases"), Feature("infinite", "Never defined")]
 
     def measure(self, case):
-        return {"count": len(case.exam.dce.array), "infinite": float("inf")}
+        return {"count": len(case.dce.array), "infinite": float("inf")}
 
 
 def test_own_files_and_own_families(tmp_path):

@@ -17,7 +17,7 @@ def drawn(path, grid, segment=""):
 def test_dukes_tumor_breast_and_gland(reference):
     folder = reference / "duke-breast-153/dicom"
     case = Case(load_exam(folder), Lesion())
-    tumor, grid = case.get(Tumor()), case.exam.dce.grid
+    tumor, grid = case.get(Tumor()), case.dce.grid
     box = Box.parse("rows=47:82,columns=90:124,slices=83:100").window(grid)
     assert tumor.array[box].sum() > 0.9 * tumor.count
     assert 3869 / 2 < tumor.volume_mm3 < 3869 * 2

@@ -127,7 +127,7 @@ class Witness:
             os.kill(os.getpid(), signal.SIGKILL)
         if patient == "fills the disk":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return {"signal": case.exam.dce.array.sum() / (1 / (patient != "has a bug"))}
+        return {"signal": case.dce.array.sum() / (1 / (patient != "has a bug"))}
 
 
 def witness(root, name="w", setting=0):

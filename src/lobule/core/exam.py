@@ -11,6 +11,9 @@ from lobule.core.grid import Grid, Window
 from lobule.core.volume import Mask, Volume, read_only, require_same_grid
 from lobule.errors import GridError, InputError, Undefined
 
+MAX_B_VALUE = 50_000
+MIN_B_SPAN = 50  # scanners give b = 0 as 5 or so, and directions differ by a few s/mm2
+
 
 @dataclass(frozen=True, kw_only=True)
 class Acquisition:
@@ -103,12 +106,51 @@ class Dce:
         return self.crop(mask.window).array[:, mask.array[mask.window]].astype(np.float64)
 
 
+@dataclass(frozen=True, eq=False)
+class Dwi:
+    """A diffusion-weighted series.
+
+    Attributes
+    ----------
+    array
+        Read-only signal, indexed (volume, slice, row, column), in the order of acquisition.
+    b_values
+        Each volume's b-value in s/mm2. Directions and repeats share one.
+    """
+
+    array: NDArray[Any]
+    grid: Grid
+    b_values: NDArray[np.float64]
+    acquisition: Acquisition = field(default_factory=Acquisition)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "array", read_only(self.array))
+        object.__setattr__(self, "b_values", read_only(np.array(self.b_values, dtype=float)))
+        if self.array.shape[1:] != self.grid.shape:
+            raise GridError(f"The volumes are {self.array.shape[1:]}; the grid {self.grid.shape}.")
+        b = self.b_values
+        if b.shape != (len(self.array),):
+            raise InputError(
+                f"The diffusion series has {len(self.array)} volumes but {b.size} b-values were "
+                "given. Give one for each volume, in stored order."
+            )
+        if not ((b >= 0) & (b <= MAX_B_VALUE)).all() or np.ptp(b) < MIN_B_SPAN:
+            raise InputError(
+                f"ADC needs two or more different b-values, in s/mm2 from 0 to {MAX_B_VALUE:,}, "
+                f"as in 0,800. Got {b.tolist()}."
+            )
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Exam:
     """The images of one visit. It holds no outcome, and no name or birth date.
 
     Attributes
     ----------
+    dce, dwi
+        The dynamic and the diffusion series. An exam has at least one of them, or `adc`.
+    adc
+        An ADC map from the scanner or the user, in 10^-6 mm2/s, on its own grid.
     t1
         A T1-weighted image without fat suppression, on its own grid, if the exam has one.
     t10_ms
@@ -129,7 +171,9 @@ class Exam:
         Whether lobule's simulator made the images.
     """
 
-    dce: Dce
+    dce: Dce | None = None
+    dwi: Dwi | None = None
+    adc: Volume | None = None
     t1: Volume | None = None
     t10_ms: Volume | None = None
     tissues: Mapping[str, Mask] = field(default_factory=dict)
@@ -141,13 +185,36 @@ class Exam:
     dicom_files: tuple[str, ...] = field(default=(), repr=False)
     simulated: bool = False
 
+    def __post_init__(self) -> None:
+        if not (self.dce or self.dwi or self.adc):
+            raise InputError("An exam needs a DCE series, a diffusion series or an ADC map.")
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of the exam's masks and maps: that of DCE, or without it that of diffusion."""
+        return next(each.grid for each in (self.dce, self.dwi, self.adc) if each)
+
+    @property
+    def acquisition(self) -> Acquisition:
+        """The scanner and the settings of the series that gives `grid`."""
+        return next((each.acquisition for each in (self.dce, self.dwi) if each), Acquisition())
+
+    def known_dce(self) -> Dce:
+        """Return `dce`, for a value that is undefined without it."""
+        if self.dce is None:
+            raise Undefined("the exam has no DCE series")
+        return self.dce
+
     def __repr__(self) -> str:
-        dce = self.dce
-        times = "unknown times" if dce.times_s is None else f"{dce.times_s.round().tolist()} s"
-        spacing = " x ".join(f"{mm:.3g}" for mm in dce.grid.spacing_mm)
+        dce, grid = self.dce, self.grid
         lines = [
-            f"{'Simulated exam' if self.simulated else 'Exam'} {self.patient_id} {self.exam_id}",
-            f"{len(dce.array)} phases at {times}",
-            f"{dce.grid.plane}, {' x '.join(map(str, dce.grid.shape))} voxels of {spacing} mm",
+            f"{'Simulated exam' if self.simulated else 'Exam'} {self.patient_id} {self.exam_id}"
         ]
+        if dce:
+            times = "unknown times" if dce.times_s is None else f"{dce.times_s.round().tolist()} s"
+            lines.append(f"{len(dce.array)} phases at {times}")
+        if self.dwi:
+            lines.append(f"diffusion at b = {self.dwi.b_values.round().tolist()} s/mm2")
+        spacing = " x ".join(f"{mm:.3g}" for mm in grid.spacing_mm)
+        lines.append(f"{grid.plane}, {' x '.join(map(str, grid.shape))} voxels of {spacing} mm")
         return "\n  ".join([*lines, *self.series, *self.assumptions, *self.flags.values()])

@@ -73,10 +73,15 @@ class Box:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lesion:
-    """One reader's hint for a lesion: a mask on the DCE grid, a box, a seed in LPS, or none."""
+    """One reader's hint for a lesion: a mask on the exam's grid, a box, a seed in LPS, or none.
+
+    `drawn` is the mask as it was supplied, on its own grid. An image that lies on another grid
+    than the exam's takes its region from that, so that no outline is resampled twice.
+    """
 
     name: str = "1"
     reader: str = "1"
     mask: Mask | None = None
+    drawn: Mask | None = None
     box: Box | None = None
     seed_mm: tuple[float, float, float] | None = None

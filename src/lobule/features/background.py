@@ -75,7 +75,7 @@ class _GlandEnhancement:
     def compute(self, case: Case) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
         from lobule.imaging.segment.parenchyma import gland_enhancement
 
-        fgt, dce = case.get(self.fgt), case.exam.dce
+        fgt, dce = case.get(self.fgt), case.dce
         if not fgt.count:
             return np.empty((0, 3), np.intp), np.empty(0)
         voxels = np.argwhere(fgt.array[fgt.window]) + [part.start for part in fgt.window]

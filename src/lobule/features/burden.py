@@ -51,11 +51,11 @@ class FunctionalTumor:
     min_neighbors: Annotated[int, Ge(0), Le(26)] = 4
 
     def phases(self, case: Case) -> tuple[int, int]:
-        return early_and_late(case.exam.dce, self.early_s, self.late_s)
+        return early_and_late(case.dce, self.early_s, self.late_s)
 
     def compute(self, case: Case) -> Mask:
         return functional_tumor(
-            case.exam.dce,
+            case.dce,
             self._region(case),
             *self.phases(case),
             min_enhancement_percent=self.min_enhancement_percent,
@@ -80,7 +80,7 @@ class FunctionalTumor:
             raise Undefined(problem)
 
     def _region(self, case: Case) -> Mask:
-        dce, lesion = case.exam.dce, case.lesion
+        dce, lesion = case.dce, case.lesion
         if lesion.mask is not None:
             return lesion.mask
         window = lesion.box.window(dce.grid) if lesion.box else box_around(case.get(self.tumor))
@@ -114,7 +114,7 @@ class Ftv:
         self.region.check_background(case)
         ser = np.empty(0)
         if mask.count:
-            signal = case.exam.dce.inside(mask)[[0, *self.region.phases(case)]]
+            signal = case.dce.inside(mask)[[0, *self.region.phases(case)]]
             # No rise left at the late phase is complete wash-out.
             ser = np.nan_to_num(signal_enhancement_ratio(*signal), nan=np.inf)
         voxel_ml = mask.grid.voxel_mm3 / 1000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
-from lobule.core import Exam, Lesion
+from lobule.core import Dce, Exam, Lesion
 from lobule.errors import Undefined
 from lobule.schema import Feature
 
@@ -43,6 +43,11 @@ class Case:
         self.flags: dict[str, str] = {}
         self._memo: dict[Source[Any], Any] = {}
         self._reasons: dict[Source[Any], str] = {}
+
+    @property
+    def dce(self) -> Dce:
+        """The exam's DCE series. Without one, whatever asks for it is undefined."""
+        return self.exam.known_dce()
 
     def get(self, source: Source[T]) -> T:
         # The memo must not lead back to the case, even through a traceback, or a worker would keep

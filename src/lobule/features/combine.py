@@ -126,7 +126,7 @@ class OverTime:
         ]
 
     def measure(self, case: Case) -> dict[str, float]:
-        last = case.exam.dce.n_post
+        last = case.dce.n_post
         if last < 2:
             raise Undefined("it needs an early and a late phase; the exam has one after contrast")
         phases = [_at_phase(self.family, phase).measure(case) for phase in (0, 1, last)]

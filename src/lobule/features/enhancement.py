@@ -41,7 +41,7 @@ class Enhancement:
         ]
 
     def measure(self, case: Case) -> dict[str, float]:
-        dce = case.exam.dce
+        dce = case.dce
         signal = _curves(dce, case.get(self.region))
         curve = percent_enhancement(signal[0], signal[1:]).mean(axis=1)
         ser = signal_enhancement_ratio(signal[0], signal[1], signal[-1])
@@ -94,7 +94,7 @@ class CurveClasses:
         ]
 
     def measure(self, case: Case) -> dict[str, float]:
-        dce, mask = case.exam.dce, case.get(self.region)
+        dce, mask = case.dce, case.get(self.region)
         initial = self._initial_phase(case)
         rise, change = self._rise_and_change(_curves(dce, mask), initial)
         values: dict[str, Any] = {
@@ -115,7 +115,7 @@ class CurveClasses:
         return values | later
 
     def _initial_phase(self, case: Case) -> int:
-        times = case.exam.dce.times_s
+        times = case.dce.times_s
         if times is None:
             case.assumptions.append(
                 "The phase times are unknown, so the curve classes take the first post-contrast "

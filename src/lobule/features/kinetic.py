@@ -57,7 +57,7 @@ def describe_peak(
 def measure_peak(case: Case, curve: NDArray[np.float64], clock: Clock) -> list[float]:
     """Return the peak's value, time, rise and fall."""
     try:
-        times = times_after_contrast(case.exam.dce, clock)
+        times = times_after_contrast(case.dce, clock)
     except Undefined as reason:
         return [float(curve.max()), *[Missing(str(reason))] * 3]
     value, time, rise, fall = map(float, find_peak(curve, times))

@@ -144,7 +144,7 @@ class Response:
         return self._statistics(case, Mask(array, breast.grid))
 
     def _statistics(self, case: Case, region: Mask) -> Values:
-        dce = case.exam.dce
+        dce = case.dce
         if not region.count:
             return dict.fromkeys(_STATISTICS, Missing("the region is empty")) | {"volume": 0.0}
         rise = dce.phase(1).inside(region) - dce.phase(0).inside(region)
@@ -158,7 +158,7 @@ class _MedianSignal:
     region: Source[Mask]
 
     def compute(self, case: Case) -> float:
-        median = first_order(case.exam.dce.phase(0).inside(case.get(self.region)))["median"]
+        median = first_order(case.dce.phase(0).inside(case.get(self.region)))["median"]
         if median <= 0:
             raise Undefined("the breasts' median signal before contrast is not positive")
         return median

@@ -100,7 +100,7 @@ class CubicKinetics:
         ]
 
     def measure(self, case: Case) -> dict[str, float]:
-        dce = case.exam.dce
+        dce = case.dce
         if len(dce.array) < len(_POWERS):
             raise Undefined(f"a cubic needs four time points, and the exam has {len(dce.array)}")
         times = np.maximum(dce.known_times_s(), 0)

@@ -27,7 +27,7 @@ def write_dicom(exam: Exam, folder: str | Path, *, one_series: bool = False) -> 
     """
     from pydicom.uid import generate_uid
 
-    dce = exam.dce
+    dce = exam.known_dce()
     if not exam.simulated or dce.times_s is None or dce.array.dtype != np.uint16:
         raise InputError("write_dicom takes an exam from lobule.phantom.simulate, and no other.")
     content = hashlib.sha256(dce.array[-1].tobytes() + dce.grid.affine.tobytes()).hexdigest()
@@ -61,7 +61,7 @@ def _shared_header(exam: Exam) -> "Dataset":
     from pydicom import Dataset, FileMetaDataset
     from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
 
-    grid, scan = exam.dce.grid, exam.dce.acquisition
+    grid, scan = exam.grid, exam.acquisition
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -98,7 +98,7 @@ def _shared_header(exam: Exam) -> "Dataset":
         "FlipAngle": scan.flip_angle_deg,
         "ContrastBolusAgent": scan.contrast_agent,
         "ContrastBolusVolume": scan.contrast_volume_ml,
-        "NumberOfTemporalPositions": len(exam.dce.array),
+        "NumberOfTemporalPositions": len(exam.known_dce().array),
         "SliceThickness": _decimals(grid.spacing_mm)[0],
         "PixelSpacing": _decimals(grid.spacing_mm[1:]),
         "ImageOrientationPatient": _decimals(grid.directions.T[[2, 1]]),

@@ -84,7 +84,7 @@ def _export(exam: Exam, folder: Path, *, wanted: bool) -> None:
     exporter = Exporter(exam)
     for file, unit in SavedExam.load(folder).merged("layers").items():
         kind, name = file.split("/")
-        volume = Volume(read_volume(folder / f"{file}.nii.gz").array, exam.dce.grid)
+        volume = Volume(read_volume(folder / f"{file}.nii.gz").array, exam.grid)
         if kind == "maps" or volume.array.any():
             made = (
                 exporter.map(volume, name, unit) if kind == "maps" else exporter.mask(volume, name)

@@ -38,8 +38,8 @@ def open_exam(
         numbers = [int(n) for n in _numbers(series, "series", "2,4,7") or () if np.isfinite(n)]
         exam = load_exam(exam, times_s=times, series=numbers, study_uid=study_uid or "")
     elif times is not None:
-        exam = replace(exam, dce=replace(exam.dce, times_s=np.array(times)))
-    grid = exam.dce.grid
+        exam = replace(exam, dce=replace(exam.known_dce(), times_s=np.array(times)))
+    grid = exam.grid
     tissues = {
         name: place_mask(_as_mask(mask, "", grid), grid)
         for name, mask in (("breast", breast_mask), ("fgt", fgt_mask))
@@ -64,11 +64,11 @@ def open_case(
         raise InputError("Give only one of a mask, a box and a seed for a lesion.")
     if segment and mask is None:
         raise InputError("A segment is part of a mask file. Give the mask too.")
-    grid, flags = exam.dce.grid, dict(exam.flags)
+    grid, flags = exam.grid, dict(exam.flags)
     found = Lesion(name=lesion, reader=reader)
     if mask is not None:
         given = _as_mask(mask, segment or "", grid)
-        found = replace(found, mask=place_mask(given, grid))
+        found = replace(found, mask=place_mask(given, grid), drawn=given)
         flags |= _mask_doubts(given, found.mask or given)
     elif box is not None:
         box = Box.parse(box) if isinstance(box, str) else box
@@ -135,7 +135,7 @@ def _box_doubts(exam: Exam, window: Window) -> dict[str, str]:
         block = np.nan_to_num(signal[(slice(None), *window)].astype(float))
         return float(np.percentile((block[1:] - block[0]).max(axis=0), 90))
 
-    if rise(exam.dce.array[:, ::-1]) <= 2 * max(rise(exam.dce.array), 0):
+    if rise(exam.known_dce().array[:, ::-1]) <= 2 * max(rise(exam.known_dce().array), 0):
         return {}
     return {
         "box reversed": "The box enhances far less than it would with its slices counted from the "

@@ -59,8 +59,8 @@ def save_case(
     except Undefined as reason:
         tumor = None
         case.flags.setdefault("no tumor", f"No tumor was outlined: {reason}.")
-    stage = Stage.around(tumor, shown.exam.dce.grid)
-    _save_arrays(stage.images(shown.exam.dce, tumor), hidden / "images.npz")
+    stage = Stage.around(tumor, shown.dce.grid)
+    _save_arrays(stage.images(shown.dce, tumor), hidden / "images.npz")
     written: set[str] = set()
     for recipe in recipes:
         if recipe.name not in records:
@@ -91,7 +91,7 @@ def read_values(folder: Path, recipes: Sequence[Recipe]) -> dict[str, float]:
 
 def _fingerprint(case: Case) -> str:
     """Hash the content of everything that was read, wherever it was read from."""
-    exam, lesion, dce = case.exam, case.lesion, case.exam.dce
+    exam, lesion, dce = case.exam, case.lesion, case.dce
     volumes = {"t1": exam.t1, "t10": exam.t10_ms, "mask": lesion.mask, **exam.tissues}
     present = {name: volume for name, volume in volumes.items() if volume is not None}
     return store.digest(
@@ -157,7 +157,7 @@ def _measure(
         try:
             is_mask = file.startswith("masks")  # a whole map is too large to keep in the memo
             volume = prepared.get(source) if is_mask else source.compute(prepared)
-            volume = volume.padded(case.exam.dce.grid)
+            volume = volume.padded(case.dce.grid)
         except Undefined as reason:
             absent[file] = str(reason)
             continue
@@ -166,7 +166,7 @@ def _measure(
         if hasattr(source, "curve"):  # a map that changes with time
             curves[file.removeprefix("maps/")] = source.curve(prepared)
         if file == "masks/habitats":
-            pictures |= enhancement_curves(prepared.exam.dce, volume, "habitat")
+            pictures |= enhancement_curves(prepared.dce, volume, "habitat")
         if file not in written:
             _save_volume(
                 volume if whole_maps or is_mask else stage.near(volume), folder / file, case
@@ -208,7 +208,7 @@ def _summary(case: Case, recipes: Sequence[Recipe], records: Sequence[Record]) -
     def merged(key: str) -> Record:
         return {name: value for record in records for name, value in record[key].items()}
 
-    exam, lesion, dce = case.exam, case.lesion, case.exam.dce
+    exam, lesion, dce = case.exam, case.lesion, case.dce
     noted = [*case.assumptions, *(line for record in records for line in record["assumptions"])]
     hints = {"mask": lesion.mask and True, "box": lesion.box and str(lesion.box)}
     return {

@@ -37,7 +37,7 @@ def tissues(case_of):
     def build(signal, times_s=None):
         tumor = np.indices(np.shape(signal)[1:])[0] == 0
         case = case_of(signal, tumor, times_s, spacing_mm=(2, 1, 1))
-        grid = case.exam.dce.grid
+        grid = case.dce.grid
         masks = {"breast": Mask(np.ones(grid.shape), grid), "fgt": Mask(~tumor, grid)}
         return Case(replace(case.exam, tissues=masks), case.lesion)
 

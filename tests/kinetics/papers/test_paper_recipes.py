@@ -52,7 +52,7 @@ def test_odd_regions_give_values_or_reasons(case_of, count, n_post, noise, setti
         signal[0, 0, 0, 0], signal[2, 0, 6, 6], signal[1, 2, 3, 3] = 0, np.nan, np.inf
     tumor = np.arange(147).reshape(3, 7, 7) < count
     case = case_of(signal, tumor, 90 * np.arange(n_post + 1))
-    masks = {name: Mask(np.ones(tumor.shape), case.exam.dce.grid) for name in ("breast", "fgt")}
+    masks = {name: Mask(np.ones(tumor.shape), case.dce.grid) for name in ("breast", "fgt")}
     values = measure(Case(replace(case.exam, tissues=masks), case.lesion), settings)
     for name, value in values.items():
         assert np.isfinite(value) or (

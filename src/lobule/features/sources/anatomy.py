@@ -17,7 +17,7 @@ class TracedBreasts:
         from lobule.imaging.segment.breast import Breasts
         from lobule.imaging.segment.overview import Overview
 
-        return Breasts.traced(Overview.of(case.exam.dce, case.exam.tissues.get("breast")))
+        return Breasts.traced(Overview.of(case.dce, case.exam.tissues.get("breast")))
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class CamCm:
         return Measures(mask, where, values, curves[:, 0])
 
     def _unmix(self, case: Case, curves: NDArray[np.float64]) -> NDArray[np.float64]:
-        dce, count = case.exam.dce, 2 if self.route == "two-source" else 3
+        dce, count = case.dce, 2 if self.route == "two-source" else 3
         times = dce.known_times_s()[1:] if self.route == "three-source-kinetic" else None
         try:
             found = cam_cm(curves, count, times_s=times, random_state=self.random_state)

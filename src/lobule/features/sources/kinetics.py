@@ -89,7 +89,7 @@ class Tofts:
     def _concentration(
         self, case: Case, signal: NDArray[np.float64], mask: Mask, notes: list[str]
     ) -> NDArray[np.float64]:
-        scan = case.exam.dce.acquisition
+        scan = case.dce.acquisition
         field = scan.field_strength_t or _USUAL_FIELD_T
         at_field = f"at {field:g} T" + (
             "" if scan.field_strength_t else " (field strength unknown)"

@@ -17,7 +17,7 @@ class Phase:
     unit: ClassVar[str] = "a.u."
 
     def compute(self, case: Case) -> Volume:
-        return case.exam.dce.phase(self.phase)
+        return case.dce.phase(self.phase)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Subtraction:
     unit: ClassVar[str] = "a.u."
 
     def compute(self, case: Case) -> Volume:
-        dce = case.exam.dce
+        dce = case.dce
         return Volume(curves.subtraction(dce.array[0], dce.phase(self.phase).array), dce.grid)
 
 
@@ -40,7 +40,7 @@ class PercentEnhancement:
     unit: ClassVar[str] = "%"
 
     def compute(self, case: Case) -> Volume:
-        dce = case.exam.dce
+        dce = case.dce
         post = dce.phase(self.phase).array
         return Volume(curves.percent_enhancement(dce.array[0], post), dce.grid)
 
@@ -54,7 +54,7 @@ class Ser:
     unit: ClassVar[str] = ""
 
     def compute(self, case: Case) -> Volume:
-        dce = case.exam.dce
+        dce = case.dce
         early, late = dce.phase(self.early_phase), dce.phase(self.late_phase)
         if (self.late_phase - self.early_phase) % len(dce.array) == 0:
             raise Undefined("SER needs an early and a late phase, and here they are the same")

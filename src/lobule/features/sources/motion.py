@@ -24,7 +24,7 @@ class Shifts:
     def compute(self, case: Case) -> NDArray[np.float64]:
         from lobule.imaging.prepare.motion import measure_motion
 
-        shifts = measure_motion(case.exam.dce, self.lesion)
+        shifts = measure_motion(case.dce, self.lesion)
         distances = np.linalg.norm(shifts, axis=1)
         if distances.max() > FLAGGED_MM:
             phase = (
@@ -49,7 +49,7 @@ class MotionCorrection:
             return case
         from lobule.imaging.prepare.registration import correct_motion
 
-        dce, breast = case.exam.dce, None
+        dce, breast = case.dce, None
         with suppress(Undefined):
             breast = case.get(TracedBreasts()).mask(dce.grid)
         corrected = correct_motion(dce, self.motion, breast)

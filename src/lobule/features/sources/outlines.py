@@ -54,5 +54,5 @@ class DukeTumor:
 
 
 def _upright_box(case: Case, found: Mask) -> Dce:
-    dce, box = case.exam.dce, case.lesion.box
+    dce, box = case.dce, case.lesion.box
     return dce.on(dce.grid.crop(box.window(dce.grid) if box else box_around(found)).upright())

@@ -36,7 +36,7 @@ class Tumor:
     expect_tumor: bool = False
 
     def compute(self, case: Case) -> Mask:
-        dce, lesion = case.exam.dce, case.lesion
+        dce, lesion = case.dce, case.lesion
         if lesion.mask is not None:
             tumor = lesion.mask
         elif lesion.box is not None:
@@ -71,7 +71,7 @@ class OtherCandidates:
         others = dict(enumerate(_runners_up(case), start=2))
         if not others:
             raise Undefined("nothing else enhances like a tumor")
-        return label_candidates(others, case.get(TracedBreasts()), case.exam.dce.grid)
+        return label_candidates(others, case.get(TracedBreasts()), case.dce.grid)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ class ThresholdTumor:
     def compute(self, case: Case) -> Mask:
         from lobule.imaging.segment.threshold import threshold_tumor
 
-        dce, lesion = case.exam.dce, case.lesion
+        dce, lesion = case.dce, case.lesion
         if lesion.mask is not None:
             return case.get(self.found)
         if self.region is not None and not _is_hinted(case):
@@ -125,7 +125,7 @@ def box_around(tumor: Mask) -> Window:
 
 
 def _first_subtraction(case: Case, window: Window) -> Volume:
-    dce = case.exam.dce.crop(window)
+    dce = case.dce.crop(window)
     return Volume(subtraction(dce.array[0], dce.array[1]), dce.grid)
 
 
@@ -147,7 +147,7 @@ def _detected(case: Case, expect_tumor: bool) -> Mask:
         raise Undefined(f"nothing in the breast enhances like a tumor{closest}")
     others = _runners_up(case)
     tumor = outline_in_breast(
-        case.exam.dce, first.point_mm, case.get(TracedBreasts()), tight=first.tight
+        case.dce, first.point_mm, case.get(TracedBreasts()), tight=first.tight
     )
     case.assumptions.append(f"The tumor was found with no hint, {first}.")
     case.assumptions.extend(
@@ -171,7 +171,7 @@ def _seeded(case: Case, seed_mm: tuple[float, float, float]) -> Mask:
     from lobule.imaging.segment.detect import outline_in_breast
     from lobule.imaging.segment.outline import outline_lesion, start_from_seed
 
-    dce = case.exam.dce
+    dce = case.dce
     start = start_from_seed(dce, seed_mm)
     with suppress(Undefined):  # the user knows better than a breast mask that misses the seed
         breasts = case.get(TracedBreasts())
@@ -181,7 +181,7 @@ def _seeded(case: Case, seed_mm: tuple[float, float, float]) -> Mask:
 
 
 def _flag_doubts(case: Case, tumor: Mask) -> None:
-    curve = np.nan_to_num(case.exam.dce.inside(tumor)).mean(axis=1)
+    curve = np.nan_to_num(case.dce.inside(tumor)).mean(axis=1)
     peak = percent_enhancement(curve[:1], curve[1:]).max()
     if peak < _WEAK_PERCENT:
         case.flags["weak enhancement"] = (

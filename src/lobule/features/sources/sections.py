@@ -71,7 +71,7 @@ class PatternMap:
     def compute(self, case: Case) -> Volume:
         cut = section(case, self.region)
         phase = cut.peak_phase if self.at_phase is None else self.at_phase
-        case.exam.dce.phase(phase)  # undefined if the exam has no such phase
+        case.dce.phase(phase)  # undefined if the exam has no such phase
         array = np.full(cut.grid.shape, np.nan, np.float32)
         array[0, cut.pixels] = cut.bins(self.pattern, self.bins, phase)
         return Volume(array, cut.grid)

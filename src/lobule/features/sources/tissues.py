@@ -25,7 +25,7 @@ class Breast:
     def compute(self, case: Case) -> Mask:
         if "breast" in case.exam.tissues:
             return case.exam.tissues["breast"]
-        grid, breasts = case.exam.dce.grid, case.get(TracedBreasts())
+        grid, breasts = case.dce.grid, case.get(TracedBreasts())
         if self.wall == "traced":
             return breasts.mask(grid)
         if grid.plane == "axial" and breasts.midline is not None:
@@ -60,7 +60,7 @@ class Fgt:
     def _computed(self, case: Case) -> Mask:
         from lobule.imaging.segment.fgt import clustered_fgt
 
-        dce, t1 = case.exam.dce, case.exam.t1
+        dce, t1 = case.dce, case.exam.t1
         if self.method == "adaptive":
             return case.get(GlandLevels()).mask(dce)
         breasts = case.get(TracedBreasts())

@@ -23,7 +23,7 @@ class Upright:
 
     def compute(self, case: Case) -> Mask:
         mask = case.get(self.region)
-        mask = mask.on(mask.grid.upright(case.exam.dce.grid.plane))
+        mask = mask.on(mask.grid.upright(case.dce.grid.plane))
         if self.extent == "volume":
             return mask
         areas = np.count_nonzero(mask.array[mask.window], axis=(1, 2))
@@ -61,4 +61,4 @@ def close_up(case: Case, region: Source[Mask], margin: int = 0) -> tuple[Dce, Ma
     """Return the series and the region on the region's bounding box, widened by `margin` voxels."""
     mask = case.get(region)
     mask = mask.crop(mask.grid.widen(mask.window, margin))
-    return case.exam.dce.on(mask.grid), mask
+    return case.dce.on(mask.grid), mask
