@@ -10,6 +10,7 @@ from lobule.errors import Undefined
 
 ROW_KEYS = ("patient", "exam", "lesion", "reader")
 RESULT_MARK = ".lobule"  # the hidden folder by which lobule knows a folder of its results
+SIMULATED_READER = "simulated-"  # and a number: the name of a reader whom `--perturb` made up
 
 Progress = Callable[[str, int, int], None]
 """A callback for long work: the stage's name, the steps done and the steps in all."""
