@@ -1,25 +1,26 @@
-"""Mean and variance of an image and its decimated wavelet bands, in each habitat."""
+"""Decimated wavelet bands of a tumor: their statistics in each habitat, and their maps."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from annotated_types import Interval
 
 from lobule.core import Volume
-from lobule.errors import InputError
+from lobule.errors import InputError, Undefined
 from lobule.features.case import Case, Source
 from lobule.features.combine import Rounded
 from lobule.features.sources.habitats import Habitats
-from lobule.imaging.decimation import band_names, labelled_bands
+from lobule.imaging.decimation import Band, band_names, labelled_bands
 from lobule.schema import Feature, Missing
 
 _PRECISION = 1e-7  # of a signal stored as float32
+_SPATIAL = {"cA": "cAAA", "cH": "cADA", "cV": "cAAD", "cD": "cADD"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class WaveletStatistics:
-    """The statistics behind the HetWave features, for one image.
+    """The statistics behind the HetWave features, for one image. As a source, its bands.
 
     The paper's "db2 (Haar)" scores like bior1.1, which is Haar, and unlike sym2, whose filters are
     those of the true db2. So `haar` is the default. See `labelled_bands` for `wavelet_dimensions`.
@@ -55,15 +56,16 @@ class WaveletStatistics:
             for image, meaning in images.items()
         ]
 
+    def compute(self, case: Case) -> list[Band]:
+        image, labels = self._upright(case)
+        return [*labelled_bands(image, labels, self.wavelet, self.levels, self.wavelet_dimensions)]
+
     def measure(self, case: Case) -> dict[str, float]:
-        labels, image = case.get(self.habitats), case.get(self.image)
-        image = image.on(image.grid.upright())
-        labels = labels.on(labels.grid.upright(image.grid.plane))
+        image, labels = self._upright(case)
         signal = image.on(labels.grid).array.astype(float)
         error = _PRECISION * np.abs(np.nan_to_num(signal[labels.array > 0])).mean()
-        bands = labelled_bands(image, labels, self.wavelet, self.levels, self.wavelet_dimensions)
         images = [("I", signal, labels.array)]
-        images += [(f"{band}_DP{level}", array, where) for level, band, array, where in bands]
+        images += [(f"{b.name}_DP{b.level}", b.coefficients, b.labels) for b in case.get(self)]
 
         values: dict[str, float] = {}
         for name, array, where in images:
@@ -77,3 +79,31 @@ class WaveletStatistics:
                     variance = Rounded(inside.var(), error * (inside.std() + error))
                 values |= {f"Mean_{name}_P{number}": mean, f"Var_{name}_P{number}": variance}
         return values
+
+    def _upright(self, case: Case) -> tuple[Volume, Volume]:
+        labels, image = case.get(self.habitats), case.get(self.image)
+        image = image.on(image.grid.upright())
+        return image, labels.on(labels.grid.upright(image.grid.plane))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaveletMap:
+    """One band in the habitats: each voxel has the coefficient of the block in which it lies.
+
+    Of a 3D transform, it is the band that also approximates across the slices.
+    """
+
+    wavelets: WaveletStatistics
+    band: Literal["cA", "cH", "cV", "cD"]
+    level: Annotated[int, Interval(ge=1, le=3)] = 1
+    unit: ClassVar[str] = "a.u."
+
+    def compute(self, case: Case) -> Volume:
+        if self.level > self.wavelets.levels:
+            raise Undefined(f"the wavelet transform stops before level {self.level}")
+        name = self.band if self.wavelets.wavelet_dimensions == 2 else _SPATIAL[self.band]
+        (band,) = (b for b in case.get(self.wavelets) if (b.name, b.level) == (name, self.level))
+        labels = case.get(self.wavelets.habitats)
+        array, inside = np.full(labels.grid.shape, np.nan, np.float32), labels.array > 0
+        array[inside] = band.at(labels.grid.to_patient(np.argwhere(inside)))
+        return Volume(array, labels.grid)

@@ -1,14 +1,31 @@
 """Decimated wavelet bands of a labelled region, on a lattice that the whole image fixes."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.core import Volume
+from lobule.core import Grid, Volume
 
 _PLANAR_BANDS = {"aa": "cA", "da": "cH", "ad": "cV", "dd": "cD"}
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """One band's coefficients and their labels. `grid` has a voxel for each coefficient's block."""
+
+    level: int
+    name: str
+    coefficients: NDArray[np.float64]
+    labels: NDArray[np.uint8]
+    grid: Grid
+
+    def at(self, points_mm: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the coefficient of the block in which each (point, LPS) lies."""
+        blocks = np.floor(self.grid.to_index(points_mm) + 0.501).astype(int)
+        return self.coefficients[*np.clip(blocks, 0, np.subtract(self.grid.shape, 1)).T]
 
 
 def band_names(dimensions: int) -> dict[str, str]:
@@ -20,8 +37,8 @@ def band_names(dimensions: int) -> dict[str, str]:
 
 def labelled_bands(
     image: Volume, labels: Volume, wavelet: str, levels: int, dimensions: int
-) -> Iterator[tuple[int, str, NDArray[np.float64], NDArray[np.uint8]]]:
-    """Yield the level, name, coefficients and their labels for each band around a region.
+) -> Iterator[Band]:
+    """Yield each band around a region.
 
     `labels` lies on a crop of the image's grid. The transform runs within slices, or in three
     dimensions after linear interpolation to the finest spacing. Its lattice starts at the image's
@@ -50,9 +67,12 @@ def labelled_bands(
     )
     for level in range(1, levels + 1):
         bands = pywt.dwtn(values, wavelet, "periodization", axes)
-        coarse = shrink_labels(placed, np.minimum(block, 2**level))
+        sides = np.minimum(block, 2**level)
+        coarse = shrink_labels(placed, sides)
+        origin = grid.to_patient((low + (sides - 1) / 2) * step)
+        lattice = Grid.from_axes(coarse.shape, origin, (grid.affine[:3, :3] * sides * step).T)
         for key, name in band_names(dimensions).items():
-            yield level, name, bands[key], coarse
+            yield Band(level, name, bands[key], coarse, lattice)
         values = bands["a" * dimensions]
 
 

@@ -45,6 +45,7 @@ KINDS: dict[str, type] = {
     "tofts_map": kinetics.ToftsMap,
     "cam_cm": habitats.CamCm,
     "cam_cm_map": habitats.CamCmMap,
+    "wavelet_map": wavelet.WaveletMap,
     "pattern_map": sections.PatternMap,
     # Regions
     "tumor": regions.Tumor,

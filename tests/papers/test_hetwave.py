@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import pywt
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -107,6 +108,37 @@ def test_a_tiny_region_in_a_corner_gives_values_or_reasons(case_of, count, setti
     case = case_of(signal, np.arange(147).reshape(3, 7, 7) < count, [0, 90, 180, 270])
     for value in Recipe.load("hetwave", settings).measure(case).values():
         assert np.isfinite(value) or (isinstance(value, Missing) and "formula" not in value.reason)
+
+
+@pytest.mark.parametrize("wavelet", ["haar", "db4"])
+def test_wavelet_maps_show_the_bands_of_the_measured_slice(phantom, wavelet):
+    _, recipe, case = measure(phantom.exam, phantom.tumor, [f"wavelet={wavelet}"])
+    habitats = case.get(recipe.masks["habitats"])
+    upright = phantom.exam.dce.grid.upright()
+    labels = habitats.padded(upright).array
+    (index,) = np.flatnonzero(labels.any(axis=(1, 2)))
+    image = phantom.exam.dce.phase(1).on(upright).array[index].astype(float)
+    first, (horizontal, vertical, _) = pywt.dwt2(image, wavelet, "periodization")
+    diagonal = pywt.dwt2(first, wavelet, "periodization")[1][2]
+    bands = {
+        "approximation_1": first,
+        "horizontal_1": horizontal,
+        "vertical_1": vertical,
+        "diagonal_2": diagonal,
+    }
+    for name, band in bands.items():
+        shown = case.get(recipe.maps[f"wavelet_{name}"]).padded(upright).array
+        assert_array_equal(np.isfinite(shown), labels > 0)
+        blocks = np.argwhere(labels[index]) // 2 ** int(name[-1])
+        assert_allclose(shown[labels > 0], band[*blocks.T], rtol=1e-5, atol=1e-4)
+
+
+def test_wavelet_maps_follow_the_transforms_settings(phantom):
+    _, recipe, case = measure(phantom.exam, phantom.tumor, [*IN_3D, "wavelets.levels=1"])
+    shown = case.get(recipe.maps["wavelet_horizontal_1"]).padded(phantom.tumor.grid)
+    assert_array_equal(np.isfinite(shown.array), phantom.tumor.array)
+    with pytest.raises(Undefined, match="before level 2"):
+        case.get(recipe.maps["wavelet_diagonal_2"])
 
 
 def test_analyze_saves_habitats_and_maps_on_the_exams_grid(phantom, run, tmp_path):

@@ -49,7 +49,7 @@ def volume(array, spacing_mm=(1, 1, 1)):
 @pytest.mark.parametrize("wavelet", ["haar", "bior1.1"])
 def test_haar_of_one_square(wavelet):
     image, labels = volume(np.array([[[1, 2], [3, 5]]])), volume(np.ones((1, 2, 2), np.uint8))
-    bands = {name: c.item() for _, name, c, _ in labelled_bands(image, labels, wavelet, 1, 2)}
+    bands = {b.name: b.coefficients.item() for b in labelled_bands(image, labels, wavelet, 1, 2)}
     assert bands == pytest.approx({"cA": 5.5, "cH": -2.5, "cV": -1.5, "cD": 0.5})
 
 
@@ -66,19 +66,24 @@ def test_bands_around_a_region_are_those_of_the_whole_image(wavelet, dimensions,
         values = whole[level]["a" * dimensions]
     keys = {"cA": "aa", "cH": "da", "cV": "ad", "cD": "dd"}
     bands = labelled_bands(volume(image), volume(labels).crop(window), wavelet, 2, dimensions)
-    for level, name, coefficients, where in bands:
-        side = 2**level
+    for band in bands:
+        side = 2**band.level
         block = (side if dimensions == 3 else 1, side, side)
         shares = (labels > 0).reshape([n for b in block for n in (44 // b, b)]).mean(axis=(1, 3, 5))
-        expected = whole[level][keys.get(name, name[1:].lower())][shares >= 0.5]
-        assert_allclose(coefficients[where > 0], expected, atol=1e-12)
+        expected = whole[band.level][keys.get(band.name, band.name[1:].lower())]
+        assert_allclose(band.coefficients[band.labels > 0], expected[shares >= 0.5], atol=1e-12)
+        voxels = np.argwhere(labels)
+        found = band.at(volume(image).grid.to_patient(voxels))
+        assert_allclose(found, expected[*(voxels // block).T], atol=1e-12)
 
 
 def test_thick_slices_are_interpolated_to_cubes():
     ramp_mm = np.broadcast_to(2.5 * np.arange(12.0)[:, None, None], (12, 8, 8))
     image = volume(ramp_mm, (2.5, 1, 1))
     labels = volume(np.ones((12, 8, 8), np.uint8), (2.5, 1, 1)).crop(np.s_[3:7, 0:8, 0:8])
-    bands = {name: c[w > 0] for _, name, c, w in labelled_bands(image, labels, "haar", 1, 3)}
+    bands = {
+        b.name: b.coefficients[b.labels > 0] for b in labelled_bands(image, labels, "haar", 1, 3)
+    }
     assert_allclose(bands["cDAA"], -math.sqrt(2))  # 1 per mm
     assert 8 * bands["cDAA"].size == pytest.approx(10 * 8 * 8, rel=0.2)
 
