@@ -2,13 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from lobule.cli.options import Jobs, Output, RandomState, Recipes, Scheduler, Settings
 from lobule.cli.progress import progress_bars
+from lobule.schema import SIMULATED_READER
 
 if TYPE_CHECKING:
     from lobule.workflows.cohort import Cohort
+
+Perturb = Annotated[
+    int, Parameter(help="Simulated readers to add to each lesion, for `lobule stability`.")
+]
+Timeout = Annotated[float, Parameter(help="How many seconds one exam may take.")]
 
 
 def extract(
@@ -20,7 +28,8 @@ def extract(
     settings: Settings = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
-    timeout: float = 1800,
+    perturb: Perturb = 0,
+    timeout: Timeout = 1800,
     whole_maps: bool = False,
     random_state: RandomState = 0,
 ) -> int:
@@ -30,8 +39,6 @@ def extract(
     ----------
     manifest
         A table with one row for each lesion and reader, as `lobule scan` writes.
-    timeout
-        How many seconds one exam may take.
     whole_maps
         Save maps on the whole grid, rather than only round the lesion.
     """
@@ -43,6 +50,7 @@ def extract(
             output,
             recipes,
             settings=settings or (),
+            perturb=perturb,
             jobs=jobs,
             scheduler=scheduler,
             timeout_s=timeout,
@@ -55,13 +63,27 @@ def extract(
 
 def summarize(cohort: "Cohort", folder: Path) -> int:
     """Print how a cohort's run went, and return the exit status."""
-    failures = cohort.failures
+    failures, dice = cohort.failures, cohort.dice
+    simulated = cohort.features["reader"].str.startswith(SIMULATED_READER).sum()
     for row in failures.head(5).itertuples():
         print(f"Failed: {row.patient}, exam {row.exam}. {row.cause}", file=sys.stderr)
     print(
-        f"Lesions: {len(cohort.features)} measured ({cohort.n_reused} of them by an earlier run), "
+        f"Lesions: {len(cohort.features) - simulated} measured "
+        f"({cohort.n_reused} of them by an earlier run), "
         f"{len(failures)} failed."
     )
+    if simulated:
+        print(f"Simulated readers added {simulated} rows.")
+    if len(dice):
+        print(f"Mean Dice between readers: {dice['dice'].mean():.2f}. See {folder / 'dice.csv'}.")
+    disputed = dice[dice["needs_consensus"].astype(bool)]
+    for pair in disputed.head(5).itertuples():
+        print(
+            f"Needs consensus: {pair.patient}, exam {pair.exam}, lesion {pair.lesion}. Readers "
+            f"{pair.reader_a} and {pair.reader_b} have a Dice of {pair.dice:.2f}."
+        )
+    if len(disputed) > 5:
+        print(f"So do {len(disputed) - 5} more pairs.")
     print(f"Features: {folder / 'features.csv'}\nReview: {folder / 'review.html'}")
     if len(failures):
         print(f"Failures: {folder / 'failures.csv'}")

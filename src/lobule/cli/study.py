@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lobule.cli import options
-from lobule.cli.extract import summarize
+from lobule.cli.extract import Perturb, Timeout, summarize
 from lobule.cli.progress import progress_bars
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ def study(
     masks: options.Masks = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    perturb: Perturb = 0,
+    timeout: Timeout = 1800,
     random_state: options.RandomState = 0,
 ) -> int:
     """Scan, extract and evaluate in one. Run it again to resume.
@@ -59,6 +61,8 @@ def study(
             masks=masks,
             jobs=jobs,
             scheduler=scheduler,
+            perturb=perturb,
+            timeout_s=timeout,
             random_state=random_state,
             progress=progress,
         )

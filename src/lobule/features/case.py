@@ -1,7 +1,9 @@
 """A lesion in its exam, and the two kinds of thing that work on it: sources and families."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, cast, runtime_checkable
 
 from lobule.core import Dce, Exam, Lesion
 from lobule.errors import Undefined
@@ -29,20 +31,58 @@ class Family(Protocol):
         """Return every feature by name: `Missing` for an undefined one, or raise `Undefined`."""
 
 
+@dataclass
+class _Notes:
+    """What computing left behind, and whether any of it looked at the lesion."""
+
+    assumptions: list[str] = field(default_factory=list)
+    flags: dict[str, str] = field(default_factory=dict)
+    saw_lesion: bool = False
+
+    def add(self, other: "_Notes") -> None:
+        self.assumptions += [line for line in other.assumptions if line not in self.assumptions]
+        self.flags |= other.flags
+        self.saw_lesion |= other.saw_lesion
+
+
+@dataclass(frozen=True)
+class _Result:
+    """A source's value; or the `images` of the case that it returned; or why it is undefined.
+
+    It must not lead back to a case, even through a traceback, or a worker would keep whole exams
+    until the garbage collector next runs.
+    """
+
+    notes: _Notes
+    value: Any = None
+    images: Exam | None = None
+    reason: str | None = None
+
+
+Memo = dict[tuple[Exam, Source[Any]], _Result]
+
+
 class Case:
     """One lesion of one exam, with a memo so that equal sources are computed once.
 
     Sources and families leave what the user should know in `assumptions` (sentences) and `flags`
     (doubts about quality: a short name and a sentence). Both go to exam.json and the report.
+
+    A source that never looks at `lesion`, itself or through another, is kept in `shared`. Give the
+    cases of one exam the same `shared`, and it is computed once for all their lesions and readers.
     """
 
-    def __init__(self, exam: Exam, lesion: Lesion) -> None:
+    def __init__(self, exam: Exam, lesion: Lesion, shared: Memo | None = None) -> None:
         self.exam = exam
-        self.lesion = lesion
-        self.assumptions: list[str] = []
-        self.flags: dict[str, str] = {}
-        self._memo: dict[Source[Any], Any] = {}
-        self._reasons: dict[Source[Any], str] = {}
+        self.shared: Memo = {} if shared is None else shared
+        self._lesion = lesion
+        self._own: Memo = {}
+        self._take(_Notes())
+
+    @property
+    def lesion(self) -> Lesion:
+        self._notes.saw_lesion = True
+        return self._lesion
 
     @property
     def dce(self) -> Dce:
@@ -50,23 +90,37 @@ class Case:
         return self.exam.known_dce()
 
     def get(self, source: Source[T]) -> T:
-        # The memo must not lead back to the case, even through a traceback, or a worker would keep
-        # whole exams until the garbage collector next runs.
-        if source in self._reasons:
-            raise Undefined(self._reasons[source])
-        if source in self._memo:
-            return self._memo[source]
-        try:
-            result = source.compute(self)
-        except Undefined as reason:
-            self._reasons[source] = str(reason)
-            raise
-        if result is not self:
-            self._memo[source] = result
-        return result
+        key = self.exam, source
+        result = self._own.get(key) or self.shared.get(key)
+        if result is None:
+            result = self._compute(source)
+            (self._own if result.notes.saw_lesion else self.shared)[key] = result
+        self._notes.add(result.notes)
+        if result.reason is not None:
+            raise Undefined(result.reason)
+        return cast(T, self.with_images(result.images) if result.images else result.value)
 
-    def with_images(self, exam: Exam, lesion: Lesion | None = None) -> "Case":
-        """Return this case on prepared images, with a new memo but the same notes."""
-        case = Case(exam, lesion or self.lesion)
-        case.assumptions, case.flags = self.assumptions, self.flags
+    def assume(self, source: Source[T], value: T) -> None:
+        """Take `value` for what `source` gives in this case."""
+        self._own[self.exam, source] = _Result(_Notes(saw_lesion=True), value)
+
+    def with_images(self, exam: Exam) -> "Case":
+        """Return this case on prepared images, with the same notes."""
+        case = copy(self)
+        case.exam = exam
         return case
+
+    def _take(self, notes: _Notes) -> None:
+        self._notes, self.assumptions, self.flags = notes, notes.assumptions, notes.flags
+
+    def _compute(self, source: Source[Any]) -> _Result:
+        """Let the source write on a blank page, which every case that uses it then copies."""
+        case, notes = copy(self), _Notes()
+        case._take(notes)
+        try:
+            value = source.compute(case)
+        except Undefined as reason:
+            return _Result(notes, reason=str(reason))
+        if isinstance(value, Case):
+            return _Result(notes, images=value.exam)
+        return _Result(notes, value)

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pandas as pd
 
 from lobule import store
 from lobule.cohort.manifest import read_manifest
+from lobule.cohort.outlines import dice_table
 from lobule.cohort.row import Row
 from lobule.cohort.visits import change_from_baseline, visit_labels
 from lobule.cohort.workers import Lost, affordable_jobs, run_locally
@@ -23,12 +24,21 @@ from lobule.report.review import Card, write_review
 from lobule.report.saved import read_exam_json
 from lobule.schema import ROW_KEYS, Progress
 from lobule.workflows.job import Job, Outcome, lesion_folder, run_job, stamp_path, survey
+from lobule.workflows.readers import Panel, assign_panels, has_readings, read_simulated
 from lobule.workflows.results import read_values
-from lobule.workflows.table import TABLE_FILES, FeatureTable, measuring_recipes, save_table
+from lobule.workflows.table import TABLE_FILES, TableBuilder, measuring_recipes, save_table
 
 log = logging.getLogger(__name__)
 
-COHORT_FILES = (*TABLE_FILES, "failures.csv", "exams.csv", "changes.csv", "review.html", "exams")
+COHORT_FILES = (
+    *TABLE_FILES,
+    "failures.csv",
+    "exams.csv",
+    "changes.csv",
+    "dice.csv",
+    "review.html",
+    "exams",
+)
 _SIZE_UNITS = {"ml", "mm", "mm2", "mm3", "voxels"}
 _PROTOCOL = {
     *("manufacturer", "model", "field_strength_t"),
@@ -39,11 +49,15 @@ _WORKER_BYTES, _BYTES_PER_INPUT_BYTE = 600e6, 6  # what a worker needs, at its p
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """The rows that were measured, those that failed and why, and how many were kept as done."""
+    """The rows that were measured, those that failed and why, and how many were kept as done.
+
+    `dice` has a row for each pair of readers of a lesion.
+    """
 
     features: pd.DataFrame
     failures: pd.DataFrame
     n_reused: int
+    dice: pd.DataFrame
 
 
 def run_cohort(
@@ -53,6 +67,7 @@ def run_cohort(
     *,
     settings: Sequence[str] = (),
     random_state: int = 0,
+    perturb: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
     timeout_s: float = 1800,
@@ -68,6 +83,9 @@ def run_cohort(
     ----------
     recipes, settings, random_state
         As in `analyze`.
+    perturb
+        The number of simulated readers to add to each lesion, as rows whose reader is
+        "simulated-1" and so on. They redraw the outline of the lesion's first reader.
     jobs
         The number of worker processes; by default one per core, as far as memory allows.
     scheduler
@@ -80,10 +98,11 @@ def run_cohort(
     if (jobs is not None and jobs < 1) or not timeout_s > 0:
         raise InputError("The number of jobs and the timeout must be above zero.")
     loaded, rows = measuring_recipes(recipes, settings, random_state), read_manifest(manifest)
-    folder = Path(output).resolve()
-    visit_labels(_keys(rows))  # dates that cannot be put in order are refused before the long work
+    folder, panels = Path(output).resolve(), assign_panels(rows, perturb, random_state)
+    # Dates that cannot be put in order are refused before the long work.
+    visit_labels(pd.DataFrame([row.keys for row in rows], columns=ROW_KEYS))
     with store.claim(folder, COHORT_FILES):
-        pending, largest = _plan(rows, loaded, folder, whole_maps)
+        pending, largest = _plan(rows, loaded, panels, folder, whole_maps)
         jobs = jobs or affordable_jobs(_WORKER_BYTES + _BYTES_PER_INPUT_BYTE * largest)
         n_reused = done = len(rows) - sum(len(job.rows) for job in pending)
         failures: dict[int, str] = {}
@@ -95,15 +114,12 @@ def run_cohort(
                 done += len(job.rows)
                 if progress:
                     progress("Measuring lesions", done, len(rows))
-        return Cohort(*_collect(rows, failures, loaded, folder), n_reused)
-
-
-def _keys(rows: list[Row]) -> pd.DataFrame:
-    return pd.DataFrame([row.keys for row in rows], columns=ROW_KEYS)
+        features, failed, dice = _collect(rows, failures, loaded, panels, folder)
+    return Cohort(features, failed, n_reused, dice)
 
 
 def _plan(
-    rows: list[Row], recipes: list[Recipe], folder: Path, whole_maps: bool
+    rows: list[Row], recipes: list[Recipe], panels: dict[int, Panel], folder: Path, whole_maps: bool
 ) -> tuple[list[Job], int]:
     """Return the jobs still to do, and the size in bytes of the largest one's files."""
     exams, studies = defaultdict(list), defaultdict(set)
@@ -116,22 +132,25 @@ def _plan(
         path, uid = group[0].cells.get("path"), group[0].cells.get("study_uid")
         files = index(path).get(uid) if path and uid and len(studies[path]) > 1 else None
         images, size = survey(files or ([path] if path else []))
-        stamps = [store.digest(settings, images, row.cells, survey(row.files)) for row in group]
-        todo = [
-            (row, new) for row, new in zip(group, stamps, strict=True) if _stale(folder, row, new)
-        ]
+        todo = []
+        for row in group:
+            panel = panels.get(row.position, Panel())
+            stamp = store.digest(settings, images, row.cells, survey(row.files), repr(panel))
+            if _stale(folder, row, stamp, recipes, panel):
+                todo.append((row, stamp, panel))
         if todo:
-            todo_rows, todo_stamps = zip(*todo, strict=True)
-            pending.append(Job(todo_rows, todo_stamps, files, recipes, folder, whole_maps))
+            todo_rows, stamps, own_panels = zip(*todo, strict=True)
+            pending.append(Job(todo_rows, stamps, own_panels, files, recipes, folder, whole_maps))
             largest = max(largest, size)
     return pending, largest
 
 
-def _stale(folder: Path, row: Row, stamp: str) -> bool:
+def _stale(folder: Path, row: Row, stamp: str, recipes: list[Recipe], panel: Panel) -> bool:
     path, own = stamp_path(folder, row), lesion_folder(folder, row.keys)
     if not (path.exists() and path.read_text() == stamp and (own / "exam.json").exists()):
         return True
-    return not all((own / file).exists() for file in ("report.html", *read_exam_json(own)["files"]))
+    files = ("report.html", *read_exam_json(own)["files"])
+    return not (all((own / file).exists() for file in files) and has_readings(own, recipes, panel))
 
 
 def _run(
@@ -152,33 +171,53 @@ def _run(
 
 
 def _collect(
-    rows: list[Row], failures: dict[int, str], recipes: list[Recipe], folder: Path
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+    rows: list[Row],
+    failures: dict[int, str],
+    recipes: list[Recipe],
+    panels: dict[int, Panel],
+    folder: Path,
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Write the cohort's tables and review page from the exams' folders."""
-    table, cards, inputs, scanners = FeatureTable(recipes, len(rows)), [], [], {}
+    table = TableBuilder(recipes, len(rows) + sum(panel.size for panel in panels.values()))
+    keys: list[tuple[str, ...]] = []
+    cards, inputs, scanners, lesions = [], [], {}, defaultdict(list)
     for row in rows:
+        panel, first = panels.get(row.position, Panel()), len(keys)
+        keys += [row.keys, *((*row.keys[:3], name) for name in panel.names)]
         if row.position not in failures:
             own = lesion_folder(folder, row.keys)
-            values, exam = read_values(own, recipes), read_exam_json(own)
-            table.add(row.position, row.keys, values, simulated=exam["simulated"])
+            exam = read_exam_json(own)
+            readings = [read_values(own, recipes), *read_simulated(own, recipes, panel)]
+            for position, values in enumerate(readings, start=first):
+                table.add(position, keys[position], values, simulated=exam["simulated"])
             cards.append(Card.of(exam, own.relative_to(folder)))
             inputs.append([*row.keys, exam["input_fingerprint"]])
             scanners[row.keys[:2]] = _scanner(exam)
+            lesions[row.keys[:3]].append(own)
     failed = pd.DataFrame(
         [(*rows[position].keys, cause) for position, cause in sorted(failures.items())],
         columns=[*ROW_KEYS, "cause"],
     )
-    for name in ("features.csv", "changes.csv"):
+    for name in ("features.csv", "changes.csv", "dice.csv"):
         (folder / name).unlink(missing_ok=True)
     save_table(failed, folder / "failures.csv")
     write_review(cards, failed, folder)
     save_table(pd.DataFrame(scanners.values()), folder / "exams.csv")
-    table.save(folder, inputs=inputs, excluded=failed.to_numpy())
-    features, keys = table.frame(), _keys(rows)
+    if len(dice := dice_table(lesions)):
+        save_table(dice, folder / "dice.csv")
+    panel = next(iter(panels.values()), Panel())
+    table.save(folder, inputs=inputs, excluded=failed.to_numpy(), simulated_readers=asdict(panel))
+    features = table.frame()
+    _save_changes(features, pd.DataFrame(keys, columns=ROW_KEYS), recipes, folder)
+    return features, failed, dice
+
+
+def _save_changes(
+    features: pd.DataFrame, keys: pd.DataFrame, recipes: list[Recipe], folder: Path
+) -> None:
     if (keys.groupby("patient")["exam"].nunique() > 1).any():
         sizes = {f.name for recipe in recipes for f in recipe.describe() if f.unit in _SIZE_UNITS}
         save_table(change_from_baseline(features, keys, sizes), folder / "changes.csv")
-    return features, failed
 
 
 def _scanner(exam: dict[str, Any]) -> dict[str, Any]:

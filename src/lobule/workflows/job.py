@@ -12,10 +12,12 @@ from lobule import store
 from lobule.cohort.row import EXAM_COLUMNS, LESION_COLUMNS, Row
 from lobule.core import Exam
 from lobule.errors import InputError
+from lobule.features.case import Memo
 from lobule.io.walk import walk
 from lobule.recipes import Recipe
 from lobule.schema import RESULT_MARK
 from lobule.workflows.inputs import open_case, open_exam
+from lobule.workflows.readers import Panel, save_readings
 from lobule.workflows.results import save_case
 
 log = logging.getLogger(__name__)
@@ -25,10 +27,11 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 @dataclass(frozen=True)
 class Job:
-    """The rows of one exam that are still to do, each with the stamp of its inputs."""
+    """The rows of one exam that are still to do, each with its stamp and simulated readers."""
 
     rows: Sequence[Row]
     stamps: Sequence[str]
+    panels: Sequence[Panel]
     files: Sequence[str] | None  # given when the exam shares its folder with others
     recipes: Sequence[Recipe]
     output: Path
@@ -77,14 +80,16 @@ def run_job(job: Job) -> Outcome:
         exam = _open(job)
     except Exception as error:
         return Outcome(0, dict.fromkeys((row.position for row in job.rows), _cause(error)))
-    failures = {}
-    for row, stamp in zip(job.rows, job.stamps, strict=True):
+    failures, shared = {}, Memo()
+    for row, stamp, panel in zip(job.rows, job.stamps, job.panels, strict=True):
         try:
             lesion, reader = row.keys[2:]
             case = open_case(exam, **row.options(LESION_COLUMNS), lesion=lesion, reader=reader)
+            case.shared = shared
             stamp_path(job.output, row).unlink(missing_ok=True)
             folder = lesion_folder(job.output, row.keys)
             save_case(case, job.recipes, folder, whole_maps=job.whole_maps, resume=True)
+            save_readings(case, job.recipes, panel, folder)
             store.write_text(stamp, stamp_path(job.output, row))
         except Exception as error:
             failures[row.position] = _cause(error)

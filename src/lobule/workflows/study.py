@@ -41,6 +41,8 @@ def study(
     masks: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    perturb: int = 0,
+    timeout_s: float = 1800,
     random_state: int = 0,
     progress: Progress | None = None,
 ) -> StudyResult:
@@ -73,7 +75,17 @@ def study(
     keys = pd.DataFrame([row.keys for row in read_manifest(manifest)], columns=ROW_KEYS)
     columns = [feature.name for recipe in loaded for feature in recipe.describe()]
     check_outcomes(keys, target, columns=columns, **question)
-    cohort = run_cohort(manifest, folder, loaded, jobs=jobs, scheduler=scheduler, progress=progress)
+    cohort = run_cohort(
+        manifest,
+        folder,
+        loaded,
+        random_state=random_state,
+        perturb=perturb,
+        jobs=jobs,
+        scheduler=scheduler,
+        timeout_s=timeout_s,
+        progress=progress,
+    )
     if cohort.features.empty:
         raise InputError(f"Every exam failed. See {folder / 'failures.csv'} for the causes.")
     with connect(scheduler) if scheduler else nullcontext() as client:

@@ -29,7 +29,7 @@ def measuring_recipes(recipes: Any, settings: Sequence[str], random_state: int =
     return [next(reseeded) if recipe in seeded else recipe for recipe in loaded]
 
 
-class FeatureTable:
+class TableBuilder:
     """Rows that may arrive in any order, kept as one array however many there are."""
 
     def __init__(self, recipes: Sequence[Recipe], n_rows: int) -> None:
@@ -94,6 +94,9 @@ class FeatureTable:
             "fingerprints": {recipe.name: recipe.fingerprint for recipe in self.recipes},
             "recipes": {recipe.name: recipe.to_table() for recipe in self.recipes},
         }
+
+
+FeatureTable = TableBuilder
 
 
 def save_table(frame: pd.DataFrame, path: Path) -> None:
