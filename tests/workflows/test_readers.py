@@ -33,7 +33,7 @@ rng = np.random.default_rng
 def ball(diameter_mm, spacing_mm):
     shape = [int(2 * diameter_mm / mm) + 3 for mm in spacing_mm]
     places = (np.indices(shape).T - np.divide(shape, 2) + 0.3) * spacing_mm
-    inside = np.linalg.norm(places, axis=-1).T < diameter_mm / 2
+    inside = diameter_mm / 2 > np.linalg.norm(places, axis=-1).T
     return Mask(inside, Grid.from_spacing(shape, spacing_mm))
 
 
