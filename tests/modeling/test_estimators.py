@@ -24,6 +24,7 @@ ESTIMATORS = [
     m.RankNormal(),
     m.ComBat(),
     m.AucFilter(),
+    m.IccFilter(),
     m.CovFilter(),
     m.VifFilter(),
     m.SpearmanFilter(),

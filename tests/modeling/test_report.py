@@ -39,6 +39,7 @@ def study(tmp_path_factory):
         scanner="site",
         describe="note",
         audit=True,
+        subgroups="age > 40",
     )
     return evaluation, folder
 

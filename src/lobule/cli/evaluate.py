@@ -23,6 +23,7 @@ def evaluate(
     include: list[str] | None = None,
     exclude: list[str] | None = None,
     compare: list[str] | None = None,
+    subgroups: Annotated[list[str] | None, Parameter(name="--subgroup")] = None,
     describe: list[str] | None = None,
     ids: Annotated[list[str] | None, Parameter(name="--id")] = None,
     scanner: str | None = None,
@@ -61,7 +62,10 @@ def evaluate(
     exclude
         Leave out these features; `*` is any text; may be repeated.
     compare
-        Also validate these features alone, on the same folds; may be repeated.
+        Also validate, on the same folds, the features that match this pattern, or those of another
+        table of the same lesions; may be repeated.
+    subgroups
+        Also validate the protocol on these rows alone, as in "age < 50"; may be repeated.
     describe
         A further column for the cohort table; may be repeated.
     ids
@@ -102,6 +106,7 @@ def evaluate(
             include=include or (),
             exclude=exclude or (),
             compare=compare or (),
+            subgroups=subgroups or (),
             describe=describe or (),
             ids=ids or (),
             scanner=scanner,

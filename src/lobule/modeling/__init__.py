@@ -20,7 +20,7 @@ _HOMES = {
     "rows": ["Rows"],
     "schemes": ["Holdout", "KFold", "LeaveOneOut"],
     "search": ["FloatingSearch", "GeneticSearch", "WrapperSearch"],
-    "selection": ["AucFilter", "CovFilter", "Lasso", "SpearmanFilter", "VifFilter"],
+    "selection": ["AucFilter", "CovFilter", "IccFilter", "Lasso", "SpearmanFilter", "VifFilter"],
     "smote": ["Smote"],
     "statistics": ["auc", "delong_test", "delong_variance"],
     "univariate": ["BestPerFamily", "Reliable"],

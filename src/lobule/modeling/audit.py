@@ -28,7 +28,7 @@ def _published_auc(order: Order, pipeline: Pipeline, rows: Rows, scheme: Scheme)
     if order == "oversample_first":
         rows = oversample(rows, rows.rng())
         return validate(pipeline, replace(rows, groups=np.arange(rows.y.size)), scheme).auc
-    rows = rows.select(pipeline.columns(rows))
+    rows = rows.select(pipeline.columns(rows)[0])
     if order == "select_first":
         return validate(replace(pipeline, select=()), rows, scheme).auc
     if not isinstance(pipeline.classifier, NetworkSearch):

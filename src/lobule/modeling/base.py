@@ -4,6 +4,8 @@ Each has one method of its own, `learn`, which returns a rule and changes nothin
 input and keeps that rule; validation calls `learn` directly, on rows that were checked once.
 """
 
+from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,11 +21,11 @@ from lobule.modeling.rows import Floats, Indices, Labels, Rows
 from lobule.modeling.rules import Columnwise, Scorer
 
 
-class Preparer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class Preparer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
     """Fills gaps and rescales each column, without the labels."""
 
-    def learn(self, X: Floats) -> Columnwise:
-        raise NotImplementedError
+    @abstractmethod
+    def learn(self, X: Floats) -> Columnwise: ...
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.rule_ = self.learn(validate_data(self, X, dtype=float, ensure_all_finite="allow-nan"))
@@ -40,7 +42,7 @@ class Preparer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-class Supervised(BaseEstimator):
+class Supervised(BaseEstimator, ABC):
     """Learns from two classes. `groups` names each row's patient, to keep inner folds apart."""
 
     def _rows(self, X: Any, y: Any, groups: Any) -> Rows:
@@ -64,11 +66,25 @@ class Supervised(BaseEstimator):
 class Selector(SelectorMixin, Supervised):
     """Chooses columns, at least one."""
 
-    def learn(self, rows: Rows) -> Indices:
-        raise NotImplementedError
+    @abstractmethod
+    def learn(self, rows: Rows) -> Indices: ...
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        self.columns_ = self.learn(self._rows(X, y, groups))
+    @property
+    def compares_readers(self) -> bool:
+        """Whether it needs the rows' `ratings`."""
+        return False
+
+    def fit(self, X: Any, y: Any, groups: Any = None, ratings: Any = None) -> Self:
+        """`ratings` are each reader's values, as (row, reader, column), with NaN for gaps."""
+        rows = self._rows(X, y, groups)
+        if ratings is not None:
+            rows = replace(rows, ratings=(ratings := np.asarray(ratings, dtype=float)))
+            if ratings.ndim != 3 or ratings.shape[::2] != rows.X.shape:
+                raise InputError(
+                    f"The ratings have the shape {ratings.shape}, and X has {rows.X.shape}. "
+                    "Give them as (row, reader, column)."
+                )
+        self.columns_ = self.learn(rows)
         return self
 
     def _get_support_mask(self) -> Labels:
@@ -79,8 +95,8 @@ class Selector(SelectorMixin, Supervised):
 class Classifier(ClassifierMixin, Supervised):
     """Gives the log odds of the later of two classes."""
 
-    def learn(self, rows: Rows) -> Scorer:
-        raise NotImplementedError
+    @abstractmethod
+    def learn(self, rows: Rows) -> Scorer: ...
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         self.rule_ = self.learn(self._rows(X, y, groups))

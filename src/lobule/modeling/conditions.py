@@ -118,6 +118,11 @@ class Condition:
     def __str__(self) -> str:
         return f"{self.column} {self.relation} {self.value}"
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it compares sizes, and not identities."""
+        return self.relation in _ORDERS or (self.relation.endswith("in") and ".." in self.value)
+
     def __call__(self, table: pd.DataFrame) -> pd.Series:
         """Return 1 where the condition holds, 0 where it fails and NaN where the cell is empty."""
         cells = table[self.column]

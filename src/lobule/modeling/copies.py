@@ -1,7 +1,9 @@
-"""Inputs that give the label away, as a column derived from the outcome would."""
+"""Copies that give the label away: a column derived from the outcome, a patient entered twice."""
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
 from lobule.errors import InputError
@@ -9,7 +11,8 @@ from lobule.modeling.conditions import numbers
 from lobule.modeling.inputs import is_text
 from lobule.modeling.keys import listed
 from lobule.modeling.prepare import Impute, correlations
-from lobule.modeling.rows import Floats, Labels, Rows
+from lobule.modeling.question import Account
+from lobule.modeling.rows import Floats, Indices, Labels, Rows
 from lobule.modeling.statistics import column_aucs, ranks
 
 LOG_IMPOSSIBLE = np.log(1e-8)
@@ -52,3 +55,24 @@ def refuse_copies(rows: Rows, target: str, source: pd.Series) -> list[str]:
         f"the outcome: {listed(rows.names[close], 5)}."
     )
     return [note] if close.any() else []
+
+
+def patient_numbers(keys: pd.DataFrame, X: Floats, external: Labels, account: Account) -> Indices:
+    """Number the patients; two IDs with the very same measurements count as one patient."""
+    patient, names = pd.factorize(keys.patient)
+    measured = (np.round(X) != X) & ~np.isnan(X)  # counts and categories can agree by chance
+    rows = np.flatnonzero(measured.sum(axis=1) >= 5)
+    same = pd.factorize(pd.Series([X[row].tobytes() for row in rows], dtype=object))[0]
+    twin = rows[np.unique(same, return_index=True)[1]][same]
+    copies = patient[rows] != patient[twin]
+    pairs = [
+        f"{names[a]} = {names[b]}"
+        for a, b in zip(*patient[[twin[copies], rows[copies]]], strict=True)
+    ]
+    if (external[rows] != external[twin]).any():
+        raise InputError(f"The test set repeats training rows: {listed(pairs)}. Remove the copies.")
+    if pairs:
+        account.identical = pairs
+        account.notes.append("IDs whose rows are identical were counted as one patient.")
+    links = coo_array((np.ones(rows.size), (patient[rows], patient[twin])), (names.size,) * 2)
+    return connected_components(links, directed=False)[1][patient]

@@ -1,124 +1,42 @@
 """From a feature table and an outcome table to labelled rows, with an account of what was left."""
 
-import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from lobule.errors import InputError
-from lobule.modeling import keys as identify
-from lobule.modeling.conditions import (
-    Condition,
-    classes_of,
-    find,
-    named_columns,
-    parse_target,
-    require,
-    spelled,
-)
-from lobule.modeling.copies import refuse_copies
-from lobule.modeling.inputs import (
-    Input,
-    average_readers,
-    clinical_inputs,
-    encode,
-    is_text,
-    matching,
-)
-from lobule.modeling.keys import listed
+from lobule.modeling import readers
+from lobule.modeling.agreement import SIZE_GROUPS_ML, simulated_rows, volume_column
+from lobule.modeling.conditions import Condition, classes_of, parse_target, require, spelled
+from lobule.modeling.copies import patient_numbers, refuse_copies
+from lobule.modeling.describe import described_columns
+from lobule.modeling.inputs import Input, average_readers, clinical_inputs, encode
+from lobule.modeling.joining import feature_columns, join, same_rows
+from lobule.modeling.keys import listed, refuse_duplicates
+from lobule.modeling.question import Account, Question
 from lobule.modeling.rows import Floats, Labels, Rows
-from lobule.schema import plain_name
 
-MAX_ROWS = 50_000
-MAX_COLUMNS = 50_000
-MAX_CELLS = 50_000_000
-
-_OF_PATIENTS = re.compile(r"age(at(screening|diagnosis)|years)?|er|pr|hr|her2|summaryvolumeml")
-_OF_SCANS = re.compile(r"manufacturer|vendor|scanner|site")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Question:
-    """What to predict, for whom and from which columns.
-
-    `test` marks an external test set. If `recipes` made the table, only their columns are features.
-    The `acquisition` and `describe` columns are only summarized.
-    """
-
-    target: str
-    where: tuple[str, ...] = ()
-    clinical: tuple[str, ...] = ()
-    scanner: str | None = None
-    test: str | None = None
-    ids: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    describe: tuple[str, ...] = ()
-    acquisition: tuple[str, ...] = ()
-    recipes: tuple[str, ...] = ()
-
-    def named_columns(self) -> list[str]:
-        texts = [
-            self.target,
-            *self.where,
-            *self.clinical,
-            self.scanner,
-            self.test,
-            *self.ids,
-            *self.describe,
-        ]
-        return [name for text in texts if text for name in named_columns(text)]
-
-
-@dataclass(eq=False)
-class Account:
-    """The patients left after each step, and what the user should know about the tables.
-
-    `notes` go into the report, so they name no patient; the other lists do.
-    """
-
-    flow: list[dict[str, int | str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    without_outcome: list[str] = field(default_factory=list)
-    without_features: list[str] = field(default_factory=list)
-    identical: list[str] = field(default_factory=list)
-
-    def warnings(self) -> list[str]:
-        lists = {
-            "Not in the outcome table": self.without_outcome,
-            "Not in the feature table": self.without_features,
-            "Identical rows": self.identical,
-        }
-        return [
-            *self.notes,
-            *(f"{k} ({len(ids)}): {listed(ids)}." for k, ids in lists.items() if ids),
-        ]
-
-    def keep(self, keys: pd.DataFrame, kept: pd.Series, step: str) -> pd.DataFrame:
-        keys = keys[kept[keys.index]]
-        if keys.empty:
-            before = f" of {self.flow[-1]['patients']}" if self.flow else ""
-            raise InputError(f"No patient{before} is left at the step: {step}. Check that step.")
-        self.flow.append({"step": step, "patients": keys.patient.nunique(), "rows": len(keys)})
-        return keys
-
-    def left_out(self, columns: list[str], reason: str) -> None:
-        if columns:
-            self.notes.append(f"Not used as features ({reason}): {listed(columns)}.")
+MOST_LACKING = 0.1  # the share of lesions that a compared table may lack
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """One row per lesion and exam. `targets` has the rows labelled for each class to predict."""
+    """One row per lesion and exam. `targets` has the rows labelled for each class to predict.
+
+    `others` has the same rows, unlabelled, as other tables measure them. `readers` says whom the
+    rows' ratings are from.
+    """
 
     keys: pd.DataFrame
     inputs: list[Input]
     targets: dict[str, Rows]
+    others: dict[str, Rows]
+    subgroups: dict[str, Labels]
     external: Labels
     scanner: str | None
+    readers: dict[str, int] | None
     cohort: pd.DataFrame
     acquisition: pd.DataFrame
     account: Account
@@ -130,186 +48,171 @@ def assemble(
     outcomes: pd.DataFrame | None,
     question: Question,
     review: pd.DataFrame | None = None,
+    others: Mapping[str, pd.DataFrame] | None = None,
 ) -> Dataset:
     """Join, filter and label the tables, and refuse what would give a wrong answer."""
-    _check_size(features)
     account = Account()
-    table, keys, candidates = _join(
-        features.reset_index(drop=True), outcomes, review, question, account
-    )
+    table, keys, candidates = join(features, outcomes, review, question, account)
     target = parse_target(question.target, table.columns)
     source = target if isinstance(target, str) else target.column
-    keys = account.keep(keys, table[source].map(spelled) != "", f"{source} is known")
-    for text in question.where:
-        condition = Condition.parse(text, table.columns)
-        keys = account.keep(keys, condition(table) == 1, str(condition))
-    identify.refuse_duplicates(
-        keys, "feature table", "Remove the copies, or add a lesion, exam or reader column."
-    )
     clinical = [require(name, table.columns, "--clinical") for name in question.clinical]
     scanner = question.scanner and require(question.scanner, table.columns, "--scanner")
     test = Condition.parse(question.test, table.columns) if question.test else None
     if source in clinical:
         raise InputError(f"{source!r} is the target, so it cannot be a clinical predictor too.")
+    keys = _included(table, keys, source, question, account)
     taken = {source, scanner, test and test.column, *clinical, *question.acquisition}
-    names = _features(table, [c for c in candidates if c not in taken], question, account)
-    inputs = [Input(name) for name in names]
-    inputs += [each for name in dict.fromkeys(clinical) for each in clinical_inputs(table[name])]
-    keys, X = _lesions(table, keys, inputs, len(names), source, account)
-    external = np.zeros(len(keys), dtype=bool) if test is None else _external(test, table, keys)
-    table = table.loc[keys.index]
-    varies = _varying(X[~external], inputs, len(names), account)
-    inputs = [each for each, used in zip(inputs, varies, strict=True) if used]
-    shared = {
-        "groups": _groups(keys, X[:, : len(names)], external, account),
-        "names": [str(each) for each in inputs],
-        "n_clinical": int(varies[len(names) :].sum()),
-        "scanners": table[scanner].map(spelled).to_numpy(str) if scanner else None,
-    }
-    X, targets = X[:, varies], {}
-    for condition in classes_of(table[source]) if isinstance(target, str) else [target]:
-        targets[str(condition)] = rows = Rows.of(X, condition(table) == 1, **shared)
-        _refuse_one_class(rows.y, str(condition))
-        account.notes += refuse_copies(rows, str(condition), table[source])
-    described = _described(table.drop(columns=source), question, clinical, scanner)
+    names = feature_columns(table, [c for c in candidates if c not in taken], question, account)
+    fixed = [each for name in dict.fromkeys(clinical) for each in clinical_inputs(table[name])]
+    keys, lesions = _measured(table, keys, names, source, account)
+    external = _external(test, table, lesions) if test else np.zeros(len(lesions), dtype=bool)
+    rows, inputs = _values(table, keys, names, fixed, external, question, account)
+    first = table.loc[lesions.index]
+    rows = replace(
+        rows,
+        groups=patient_numbers(lesions, rows.imaging().X, external, account),
+        scanners=first[scanner].map(spelled).to_numpy(str) if scanner else None,
+    )
+    compared, unasked = {}, {*taken, *table.columns.difference(candidates)}
+    for name, other in (others or {}).items():
+        other = same_rows(name, other, keys, question)
+        columns = [column for column in other if column not in unasked]
+        columns = feature_columns(other, columns, replace(question, recipes=()), Account())
+        other = pd.concat([other[columns], table[list(dict.fromkeys(clinical))]], axis=1)
+        values = _values(other, keys, columns, fixed, external, question, Account())[0]
+        _check_lacking(name, values, account)
+        compared[name] = replace(values, groups=rows.groups, scanners=rows.scanners)
+    targets = _labelled(rows, first, target, [*compared.values()], account)
     return Dataset(
-        keys.reset_index(drop=True),
+        lesions.reset_index(drop=True),
         inputs,
         targets,
+        compared,
+        _subgroups(table, keys, lesions, question, account),
         external,
         scanner,
-        *described,
+        readers.summary(keys, account) if question.rated else None,
+        *described_columns(first.drop(columns=source), question, clinical, scanner),
         account,
         question,
     )
 
 
-def _described(
-    table: pd.DataFrame, question: Question, clinical: list[str], scanner: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the columns that describe the patients, and those that describe their scans."""
-    asked = [require(name, table.columns, "--describe") for name in question.describe]
-    cohort = [c for c in table.columns if _OF_PATIENTS.fullmatch(plain_name(c))] + clinical + asked
-    scans = [c for c in table.columns if c == scanner or _OF_SCANS.fullmatch(plain_name(c))]
-    scans = list(dict.fromkeys([*scans, *table.columns.intersection(question.acquisition)]))
-    cohort = [c for c in dict.fromkeys(cohort) if c not in scans and not identify.is_identifier(c)]
-    return table[cohort], table[scans]
-
-
-def _check_size(features: pd.DataFrame) -> None:
-    rows, columns = features.shape
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or features.size > MAX_CELLS:
-        raise InputError(
-            f"The feature table has {rows:,} rows and {columns:,} columns; the limits are "
-            f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use part of it."
-        )
-
-
-def _join(
-    features: pd.DataFrame,
-    outcomes: pd.DataFrame | None,
-    review: pd.DataFrame | None,
-    question: Question,
-    account: Account,
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """Return both tables side by side, the keys of the matched rows, and possible features."""
-    for name in question.ids:
-        require(name, [*features.columns, *(() if outcomes is None else outcomes.columns)], "--id")
-    if outcomes is None:
-        patient = next(iter(identify.patient_columns(features, question.ids)), None)
-        keys, table = identify.row_keys(features, patient), features
-        if patient is None and (names := identify.patient_columns(features, personal=True)):
-            keys["patient"] = [f"patient {n + 1}" for n in pd.factorize(features[names[0]])[0]]
-        elif patient is None:
-            account.notes.append(
-                "No column of patient IDs was found, so each row counts as a patient. If patients "
-                "have several rows, name their column with --id."
-            )
-    else:
-        found = identify.match(features, outcomes, question.ids)
-        keys, patient = found.keys, found.key_columns[0]
-        beside = outcomes.reset_index(drop=True).reindex(found.positions).set_axis(features.index)
-        beside = beside.drop(columns=[c for c in beside if identify.is_key(c, features, patient)])
-        twice = [c for name in beside.columns if (c := find(name, features.columns))]
-        account.left_out(
-            [c for c in twice if not identify.is_identifier(c)], "in the outcome table"
-        )
-        features = features.drop(columns=twice)
-        table = pd.concat([features, beside], axis=1)
-        account.without_outcome = found.without_outcome
-        account.without_features = found.without_features
-    if (keys.patient == "").any():
-        account.notes.append(f"{(keys.patient == '').sum()} rows with no patient ID are left out.")
-    keys = account.keep(keys, keys.patient != "", "in the feature table")
-    if review is not None:
-        marked, unmatched = identify.rejected(keys, review)
-        keys = account.keep(keys, ~marked, "not rejected in review")
-        if unmatched:
-            account.notes.append(f"{unmatched} of the review's rejections match no row.")
-    if outcomes is not None:
-        keys = account.keep(keys, found.positions >= 0, "also in the outcome table")
-    return table, keys, [column for column in features.columns if column != patient]
-
-
-def _features(
-    table: pd.DataFrame, columns: list[str], question: Question, account: Account
-) -> list[str]:
-    """Return the columns to use: the numeric ones that are wanted and identify nothing."""
-    include, exclude = (
-        [p if matching(table.columns, [p]) else require(p, table.columns, option) for p in patterns]
-        for option, patterns in (("--include", question.include), ("--exclude", question.exclude))
+def _included(
+    table: pd.DataFrame, keys: pd.DataFrame, source: str, question: Question, account: Account
+) -> pd.DataFrame:
+    """Return the keys of the rows that have an outcome and meet every condition."""
+    keys = account.keep(keys, table[source].map(spelled) != "", f"{source} is known")
+    for text in question.where:
+        condition = Condition.parse(text, table.columns)
+        keys = account.keep(keys, readers.holds(condition, table, keys), str(condition))
+    refuse_duplicates(
+        keys, "feature table", "Remove the copies, or add a lesion, exam or reader column."
     )
-    if question.recipes and not include:
-        added = [c for c in columns if c.partition(".")[0] not in question.recipes]
-        account.left_out([c for c in added if not identify.is_identifier(c)], "made by no recipe")
-        columns = [column for column in columns if column.partition(".")[0] in question.recipes]
-    unwanted = set(matching(columns, exclude))
-    columns = [c for c in matching(columns, include or ["*"]) if c not in unwanted]
-    serial = identify.serial_columns(table)
-    identifiers = [c for c in columns if c in serial or identify.is_identifier(c)]
-    identifiers = [column for column in identifiers if column not in include]
-    not_numeric = set(table.columns) - set(table.select_dtypes(["number", "bool"]).columns)
-    text = [c for c in columns if c in not_numeric and c not in identifiers and is_text(table[c])]
-    parts = identify.part_columns(table).values()
-    account.left_out([column for column in identifiers if column not in parts], "identifiers")
-    account.left_out(text, "text; name a category with --clinical")
-    if not (columns := [c for c in columns if c not in identifiers and c not in text]):
-        raise InputError(
-            "The feature table has no numeric column to learn from. " + " ".join(account.notes)
-        )
-    return columns
+    return keys.sort_values(list(keys.columns))
 
 
-def _lesions(
-    table: pd.DataFrame,
-    keys: pd.DataFrame,
-    inputs: list[Input],
-    n_features: int,
-    source: str,
-    account: Account,
-) -> tuple[pd.DataFrame, Floats]:
-    """Return the rows that have any feature, with readers averaged, in the order of their keys."""
-    keys = keys.sort_values(list(keys.columns))
-    X = encode(table.loc[keys.index], inputs)
-    measured = ~np.isnan(X[:, :n_features]).all(axis=1)
-    if not measured.all():
+def _measured(
+    table: pd.DataFrame, keys: pd.DataFrame, names: list[str], source: str, account: Account
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the keys of the rows that have any feature, and those of their lesions."""
+    X = encode(table.loc[keys.index], [Input(name) for name in names])
+    if not (measured := ~np.isnan(X).all(axis=1)).all():
         keys = account.keep(keys, pd.Series(measured, keys.index), "some feature has a value")
-    lesions, X = average_readers(keys, X[measured])
-    if len(lesions) < len(keys):
-        outcomes = keys[lesions.columns].assign(outcome=table[source]).drop_duplicates()
-        if len(outcomes) > len(lesions):
-            torn = outcomes.patient[outcomes.duplicated(list(lesions.columns))].unique()
-            raise InputError(
-                f"{source!r} differs between the readers of one lesion for {listed(torn)}. "
-                'Correct it, or keep one reader with --where "reader == NAME".'
-            )
+    if not (outlined := readers.outlined(keys)).all():
+        keys = account.keep(keys, outlined, "a real reader's outline is left")
+    real = keys[~simulated_rows(keys)]
+    lesions = average_readers(keys, np.empty((len(keys), 0)))[0]
+    outcomes = real[lesions.columns].assign(outcome=table[source]).drop_duplicates()
+    if len(outcomes) > len(lesions):
+        torn = outcomes.patient[outcomes.duplicated(list(lesions.columns))].unique()
+        raise InputError(
+            f"{source!r} differs between the readers of one lesion for {listed(torn)}. "
+            'Correct it, or keep one reader with --where "reader == NAME".'
+        )
+    if len(real) < len(keys):
+        account.keep(real, pd.Series(True, real.index), "simulated readers set aside")
+    if len(lesions) < len(real):
         account.keep(lesions, pd.Series(True, lesions.index), "readers averaged")
     if "exam" in lesions and lesions.groupby("patient").exam.nunique().max() > 1:
         account.notes.append(
             "Some patients have several exams, and each is scored alone. To predict from one "
             'visit, keep it with --where, as in "exam == T0".'
         )
-    return lesions, X
+    return keys, lesions
+
+
+def _values(
+    table: pd.DataFrame,
+    keys: pd.DataFrame,
+    names: list[str],
+    clinical: list[Input],
+    external: Labels,
+    question: Question,
+    account: Account,
+) -> tuple[Rows, list[Input]]:
+    """Return each lesion's unlabelled row, of the inputs that vary in training."""
+    inputs = [*map(Input, names), *clinical]
+    X = encode(table.loc[keys.index], inputs)
+    means = average_readers(keys, X)[1]
+    varies = _varying(means[~external], inputs, len(names), account)
+    inputs = [each for each, used in zip(inputs, varies, strict=True) if used]
+    rows = Rows.of(
+        means[:, varies],
+        np.zeros(len(means)),
+        names=[str(each) for each in inputs],
+        n_clinical=int(varies[len(names) :].sum()),
+        ratings=readers.ratings(keys, X[:, varies]) if question.rated else None,
+    )
+    return rows, inputs
+
+
+def _check_lacking(name: str, rows: Rows, account: Account) -> None:
+    lacking = np.isnan(rows.imaging().X).all(axis=1)
+    said = f"The table {name} has no value for {lacking.sum()} of the {lacking.size} lesions"
+    if lacking.mean() > MOST_LACKING:
+        raise InputError(f"{said}. Extract both tables from one manifest, or use --where.")
+    if lacking.any():
+        account.notes.append(f"{said}; they are imputed, which counts against it.")
+
+
+def _labelled(
+    rows: Rows, table: pd.DataFrame, target: Condition | str, others: list[Rows], account: Account
+) -> dict[str, Rows]:
+    targets = {}
+    for condition in classes_of(table[target]) if isinstance(target, str) else [target]:
+        name, y = str(condition), (condition(table) == 1).to_numpy()
+        _refuse_one_class(y, name)
+        for each in (rows, *others):
+            notes = refuse_copies(replace(each, y=y), name, table[condition.column])
+            account.notes += [note for note in notes if note not in account.notes]
+        targets[name] = replace(rows, y=y)
+    return targets
+
+
+def _subgroups(
+    table: pd.DataFrame,
+    keys: pd.DataFrame,
+    lesions: pd.DataFrame,
+    question: Question,
+    account: Account,
+) -> dict[str, Labels]:
+    conditions = {}
+    if question.sizes and (volume := volume_column(table.select_dtypes("number").columns)):
+        limits = {name: ml / volume[1] for name, ml in SIZE_GROUPS_ML.items() if ml}
+        conditions = {name: Condition(volume[0], ">", f"{at:g}") for name, at in limits.items()}
+    elif question.sizes:
+        account.notes.append(
+            "The table has no column of lesion volume, so sizes are not compared. Name groups "
+            'with --subgroup, as in "diameter > 20".'
+        )
+    for text in question.subgroups:
+        condition = Condition.parse(text, table.columns)
+        conditions[str(condition)] = condition
+    return {
+        name: readers.holds(condition, table, keys)[lesions.index].to_numpy()
+        for name, condition in conditions.items()
+    }
 
 
 def _external(test: Condition, table: pd.DataFrame, keys: pd.DataFrame) -> Labels:
@@ -334,27 +237,6 @@ def _varying(X: Floats, inputs: list[Input], n_features: int, account: Account) 
     constant = [str(each) for each, used in zip(inputs, varies, strict=True) if not used]
     account.left_out(constant, "empty or constant")
     return varies
-
-
-def _groups(keys: pd.DataFrame, X: Floats, external: Labels, account: Account) -> Floats:
-    """Number the patients; two IDs with the very same measurements count as one patient."""
-    patient, names = pd.factorize(keys.patient)
-    measured = (np.round(X) != X) & ~np.isnan(X)  # counts and categories can agree by chance
-    rows = np.flatnonzero(measured.sum(axis=1) >= 5)
-    same = pd.factorize(pd.Series([X[row].tobytes() for row in rows], dtype=object))[0]
-    twin = rows[np.unique(same, return_index=True)[1]][same]
-    copies = patient[rows] != patient[twin]
-    pairs = [
-        f"{names[a]} = {names[b]}"
-        for a, b in zip(*patient[[twin[copies], rows[copies]]], strict=True)
-    ]
-    if (external[rows] != external[twin]).any():
-        raise InputError(f"The test set repeats training rows: {listed(pairs)}. Remove the copies.")
-    if pairs:
-        account.identical = pairs
-        account.notes.append("IDs whose rows are identical were counted as one patient.")
-    links = coo_array((np.ones(rows.size), (patient[rows], patient[twin])), (names.size,) * 2)
-    return connected_components(links, directed=False)[1][patient]
 
 
 def _refuse_one_class(y: Labels, target: str) -> None:

@@ -1,5 +1,6 @@
 """Descriptions of the cohort and chosen features. They use all patients, so they prove nothing."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,34 @@ from scipy.cluster.hierarchy import cut_tree, leaves_list, linkage
 from scipy.spatial.distance import squareform
 from scipy.stats import chi2_contingency, fisher_exact
 
-from lobule.modeling.conditions import spelled
+from lobule.modeling.conditions import require, spelled
 from lobule.modeling.inputs import MAX_LEVELS, Input, encode, is_text
+from lobule.modeling.keys import is_identifier
 from lobule.modeling.prepare import Impute, RankNormal, standardize
+from lobule.modeling.question import Question
 from lobule.modeling.rows import Floats, Indices, Labels, Rows
 from lobule.modeling.selection import AucFilter
 from lobule.modeling.univariate import kruskal_p
+from lobule.schema import plain_name
 
 MAX_NUMBERED_LEVELS = 6
 MAX_CLUSTERED = 1000
 CLUSTERS = 2
+
+_OF_PATIENTS = re.compile(r"age(at(screening|diagnosis)|years)?|er|pr|hr|her2|summaryvolumeml")
+_OF_SCANS = re.compile(r"manufacturer|vendor|scanner|site")
+
+
+def described_columns(
+    table: pd.DataFrame, question: Question, clinical: list[str], scanner: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the columns that describe the patients, and those that describe their scans."""
+    asked = [require(name, table.columns, "--describe") for name in question.describe]
+    cohort = [c for c in table.columns if _OF_PATIENTS.fullmatch(plain_name(c))] + clinical + asked
+    scans = [c for c in table.columns if c == scanner or _OF_SCANS.fullmatch(plain_name(c))]
+    scans = list(dict.fromkeys([*scans, *table.columns.intersection(question.acquisition)]))
+    cohort = [c for c in dict.fromkeys(cohort) if c not in scans and not is_identifier(c)]
+    return table[cohort], table[scans]
 
 
 def _counts_p(counts: Indices) -> float | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lobule.errors import InputError
+from lobule.modeling.agreement import lesion_numbers, simulated_rows
 from lobule.modeling.conditions import numbers, spelled
 from lobule.modeling.rows import Floats
 
@@ -76,10 +77,15 @@ def encode(table: pd.DataFrame, inputs: Sequence[Input]) -> Floats:
 
 
 def average_readers(keys: pd.DataFrame, X: Floats) -> tuple[pd.DataFrame, Floats]:
-    """Return one row per lesion, the mean of its readers', under the index of its first row."""
-    by = [key for key in keys.columns if key != "reader"]
-    first = ~keys.duplicated(by)
-    if first.all():
+    """Return one row per lesion, the mean of its real readers', under the index of the first.
+
+    Lesions keep the order in which they first appear. One with only simulated readers is all NaN.
+    """
+    lesion, simulated = lesion_numbers(keys), simulated_rows(keys)
+    if lesion.max(initial=-1) + 1 == len(keys) and not simulated.any():
         return keys, X
-    lesion = keys.groupby(by, sort=False).ngroup().to_numpy()
-    return keys.loc[first, by], pd.DataFrame(X).groupby(lesion).mean().to_numpy()
+    order = np.argsort(simulated, kind="stable")
+    first = order[np.unique(lesion[order], return_index=True)[1]]
+    means = pd.DataFrame(X).iloc[~simulated].groupby(lesion[~simulated]).mean()
+    lesions = keys.iloc[first].drop(columns="reader")
+    return lesions, means.reindex(range(first.size)).to_numpy(float)

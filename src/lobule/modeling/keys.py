@@ -133,7 +133,7 @@ def match(features: pd.DataFrame, outcomes: pd.DataFrame, named: Sequence[str] =
     left, right = _key_pair(features, outcomes, named)
     keys, theirs = row_keys(features, left), row_keys(outcomes, right).reset_index(drop=True)
     theirs = theirs[theirs.patient != ""]
-    ours, others = _comparable(keys, theirs)
+    ours, others = comparable(keys, theirs)
     on = ["patient"]
     for part in ("lesion", "exam", "reader"):
         if part in ours and part in others and ours[part].any():
@@ -164,7 +164,7 @@ def rejected(keys: pd.DataFrame, review: pd.DataFrame) -> tuple[pd.Series, int]:
     decisions = review[column].map(spelled).astype(object).str.casefold().str.removesuffix("ed")
     if unknown := sorted(set(decisions) - {"accept", "reject", ""}):
         raise InputError(f"The review has the decision {unknown[0]!r}. Write accept or reject.")
-    ours, theirs = _comparable(keys, row_keys(review, patient)[decisions == "reject"])
+    ours, theirs = comparable(keys, row_keys(review, patient)[decisions == "reject"])
     marked, unmatched = pd.Series(False, keys.index), 0
     by_patient = ours.groupby("patient").groups
     for _, entry in theirs[theirs.columns.intersection(ours.columns)].iterrows():
@@ -174,7 +174,7 @@ def rejected(keys: pd.DataFrame, review: pd.DataFrame) -> tuple[pd.Series, int]:
     return marked, unmatched
 
 
-def _comparable(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def comparable(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Loosen both tables' keys, except those that would then collide within a table."""
     ours, theirs = ours.copy(), theirs.copy()
     for key in ours.columns.intersection(theirs.columns):

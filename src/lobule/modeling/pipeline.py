@@ -31,13 +31,14 @@ class Pipeline:
         the best balanced accuracy.
         """
         rows, prepare, harmonize = self.prepared(rows)
-        columns = self.columns(rows)
+        columns, survivors = self.columns(rows)
         return Predictor(
             columns,
             prepare.select(columns),
             harmonize.select(columns) if harmonize else None,
             self.classifier.learn(rows.select(columns)),
             float(rows.y.mean()),
+            survivors,
         )
 
     def prepared(self, rows: Rows) -> tuple[Rows, Columnwise, Harmonize | None]:
@@ -49,9 +50,13 @@ class Pipeline:
             X = harmonize(X, rows.scanners)
         return replace(rows, X=X), prepare, harmonize
 
-    def columns(self, rows: Rows) -> Indices:
-        """Return what the selectors choose from prepared rows, then the clinical columns."""
-        columns = np.arange(rows.n_imaging)
+    def columns(self, rows: Rows) -> tuple[Indices, tuple[int, ...]]:
+        """Return what the selectors choose from prepared rows, then the clinical columns.
+
+        Also return how many features each selector left.
+        """
+        columns, survivors = np.arange(rows.n_imaging), []
         for selector in self.select if columns.size else ():
             columns = columns[selector.learn(rows.select(columns))]
-        return np.append(columns, np.arange(rows.n_imaging, rows.X.shape[1]))
+            survivors.append(columns.size)
+        return np.append(columns, np.arange(rows.n_imaging, rows.X.shape[1])), tuple(survivors)

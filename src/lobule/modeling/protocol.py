@@ -21,7 +21,7 @@ from lobule.modeling.rows import Rows
 from lobule.modeling.smote import Smote
 
 Order = Literal["nested", "select_first", "oversample_first", "no_hold_out", "best_network"]
-Analysis = Literal["features", "correlations", "binormal", "association", "learning_curve"]
+Analysis = Literal["features", "correlations", "binormal", "association", "learning_curve", "sizes"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +86,12 @@ class Protocol(Pipeline):
     permutations: Annotated[int, Ge(0), Le(100_000)] = 0
     learning_draws: Annotated[int, Ge(2), Le(10_000)] = 100
 
+    @property
+    def compares_readers(self) -> bool:
+        variants = (*self.compare, *(each for audit in self.audit for each in audit.variants))
+        selectors = (*self.select, *(step for each in variants for step in each.select or ()))
+        return any(selector.compares_readers for selector in selectors)
+
     def to_table(self) -> settings.Table:
         return dict(settings.dump(self, KINDS))
 
@@ -97,6 +103,7 @@ KINDS: dict[str, type] = {
     "impute": prepare.Impute,
     "rank_normal": prepare.RankNormal,
     "auc_filter": selection.AucFilter,
+    "icc_filter": selection.IccFilter,
     "cov_filter": selection.CovFilter,
     "vif_filter": selection.VifFilter,
     "spearman_filter": selection.SpearmanFilter,

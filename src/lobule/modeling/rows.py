@@ -16,6 +16,7 @@ class Rows:
     """Features `X`, labels `y` and each row's patient number in `groups`.
 
     The last `n_clinical` columns are clinical: no selector sees them and no ComBat moves them.
+    `ratings` holds each reader's own raw values, as (row, reader, column), with NaN for gaps.
     """
 
     X: Floats
@@ -25,6 +26,7 @@ class Rows:
     n_clinical: int = 0
     scanners: NDArray[Any] | None = None
     seed: int = 0
+    ratings: Floats | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any, groups: Any = None, names: Any = None, **rest: Any) -> Self:
@@ -40,14 +42,16 @@ class Rows:
 
     def take(self, rows: Labels | Indices) -> Self:
         scanners = None if self.scanners is None else self.scanners[rows]
-        return replace(
-            self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], scanners=scanners
-        )
+        ratings = None if self.ratings is None else self.ratings[rows]
+        X, y, groups = self.X[rows], self.y[rows], self.groups[rows]
+        return replace(self, X=X, y=y, groups=groups, scanners=scanners, ratings=ratings)
 
     def select(self, columns: Indices) -> Self:
         """Return these columns, with the clinical ones among them given last."""
         n_clinical = int(np.count_nonzero(columns >= self.n_imaging))
-        return replace(self, X=self.X[:, columns], names=self.names[columns], n_clinical=n_clinical)
+        ratings = None if self.ratings is None else self.ratings[..., columns]
+        X, names = self.X[:, columns], self.names[columns]
+        return replace(self, X=X, names=names, n_clinical=n_clinical, ratings=ratings)
 
     def imaging(self) -> Self:
         return self.select(np.arange(self.n_imaging)) if self.n_clinical else self

@@ -3,6 +3,7 @@
 Validation, the estimators and saved models all predict through these classes.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, Self
 
@@ -14,11 +15,11 @@ from lobule.modeling.rows import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
-class Columnwise:
+class Columnwise(ABC):
     """A rule that treats each column alone. Its arrays have one row per column."""
 
-    def __call__(self, X: Floats) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, X: Floats) -> Floats: ...
 
     def select(self, columns: Indices) -> Self:
         return replace(self, **{f.name: getattr(self, f.name)[columns] for f in fields(self)})
@@ -146,13 +147,17 @@ class Radial:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A trained pipeline. Its rules see only the selected `columns` of the table."""
+    """A trained pipeline. Its rules see only the selected `columns` of the table.
+
+    `survivors` counts the features that each selector left.
+    """
 
     columns: Indices
     prepare: Columnwise
     harmonize: Harmonize | None
     scorer: Scorer
     threshold: float
+    survivors: tuple[int, ...] = ()
 
     def prepared(self, X: Floats, scanners: NDArray[Any] | None = None) -> Floats:
         prepared = self.prepare(X[:, self.columns])

@@ -1,5 +1,6 @@
 """Ways to split patients into training and held-out sets. A patient's rows never part."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -48,13 +49,13 @@ def hold_out(rows: Rows, fraction: float, rng: np.random.Generator) -> Labels:
     return np.isin(patient, np.concatenate(held))
 
 
-class Scheme:
+class Scheme(ABC):
     """Gives the held-out rows of each split; all the other rows train."""
 
     pooled: ClassVar[bool] = False
 
-    def splits(self, rows: Rows) -> list[Labels]:
-        raise NotImplementedError
+    @abstractmethod
+    def splits(self, rows: Rows) -> list[Labels]: ...
 
     def needed(self) -> int:
         """Return the least number of patients that each class needs."""

@@ -1,13 +1,14 @@
 """Filters that choose columns by simple statistics."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from annotated_types import Ge, Gt, Le
 from scipy.special import stdtr
 
 from lobule.errors import InputError
+from lobule.modeling.agreement import icc, reader_cov
 from lobule.modeling.base import Selector
 from lobule.modeling.prepare import correlations, standardize
 from lobule.modeling.rows import Floats, Indices, Labels, Rows
@@ -61,12 +62,56 @@ def _passing(passed: Labels) -> Indices:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CovFilter(Selector):
-    """Keep the columns whose sample SD across lesions is at most `max_cov` x |mean|."""
+class IccFilter(Selector):
+    """Keep the columns whose ICC(2,1) between readers exceeds `min_icc`, the best first.
 
-    max_cov: Annotated[float, Gt(0)] = 0.15
+    Of two columns that are alike, a later pairwise VIF filter then keeps the more reliable.
+    Without `ratings` all are kept.
+    """
+
+    min_icc: Annotated[float, Ge(-1), Le(1)] = 0.75
+
+    @property
+    def compares_readers(self) -> bool:
+        return True
 
     def learn(self, rows: Rows) -> Indices:
+        if rows.ratings is None:
+            return np.arange(rows.X.shape[1])
+        agreement = icc(rows.ratings).value
+        order = best_first(agreement)
+        return order[_passing(agreement[order] > self.min_icc)]
+
+
+def precise(ratings: Floats, max_cov: float) -> Labels:
+    """Mark the columns whose CoV between readers is at most `max_cov`.
+
+    A column that takes both signs, as a skewness does, has no CoV to speak of, and passes.
+    """
+    signed = (ratings < 0).any(axis=(0, 1)) & (ratings > 0).any(axis=(0, 1))
+    return signed | (reader_cov(ratings) <= max_cov)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CovFilter(Selector):
+    """Keep the columns whose coefficient of variation, SD / |mean|, is at most `max_cov`.
+
+    Across lesions, as published, it rejects a feature for differing between patients. Across
+    readers it keeps what is `precise`; without `ratings` all columns are then kept.
+    """
+
+    max_cov: Annotated[float, Gt(0)] = 0.15
+    across: Literal["lesions", "readers"] = "lesions"
+
+    @property
+    def compares_readers(self) -> bool:
+        return self.across == "readers"
+
+    def learn(self, rows: Rows) -> Indices:
+        if self.compares_readers:
+            if rows.ratings is None:
+                return np.arange(rows.X.shape[1])
+            return _passing(precise(rows.ratings, self.max_cov))
         varies = np.ptp(rows.X, axis=0) > 0
         steady = rows.X.std(axis=0, ddof=1) <= self.max_cov * np.abs(rows.X.mean(axis=0))
         return _passing(varies & steady)

@@ -1,6 +1,6 @@
 """One target under one protocol: validation, comparisons, checks and the final model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -77,9 +77,20 @@ def check_size(protocol: Protocol, rows: Rows, external: Labels, target: str) ->
 
 
 def run_study(
-    protocol: Protocol, rows: Rows, external: Labels, runner: Runner, *, audit: bool = False
+    protocol: Protocol,
+    rows: Rows,
+    external: Labels,
+    runner: Runner,
+    *,
+    others: Mapping[str, Rows] | None = None,
+    subgroups: Mapping[str, Labels] | None = None,
+    audit: bool = False,
 ) -> Study:
-    """Validate `protocol` on `rows`. If any are `external`, they give the headline figures."""
+    """Validate `protocol` on `rows`. If any are `external`, they give the headline figures.
+
+    `others` are the same lesions as other tables measure them, to compare on the same folds. In
+    each of the `subgroups` the whole protocol is validated afresh.
+    """
     training, scheme = rows.take(~external), protocol.validation
     internal = main = validate(protocol, training, scheme, each=runner.stage("Validating"))
     predictor = protocol.learn(training)
@@ -92,9 +103,14 @@ def run_study(
             _counts(training) | _summary(internal, protocol) | {"scheme": str(scheme)}
         )
     results["selection"] = _selection(internal, predictor) if protocol.select else []
+    results["survivors"] = _survivors(internal)
     results["weights"] = _weights(predictor, training)
     results |= _features_shown(results, training)
-    results |= _comparisons(protocol, main, runner)
+    results |= _comparisons(protocol, main, others or {}, runner)
+    results["subgroups"] = [
+        {"name": name} | _subgroup(protocol, main, within, external, runner.stage(name))
+        for name, within in (subgroups or {}).items()
+    ]
     if rows.scanners is not None:
         results["scanner"] = scanner_effects(main)
     if protocol.permutations:
@@ -159,7 +175,9 @@ def _described(validation: Validation, protocol: Protocol) -> dict[str, Any]:
     }
 
 
-def _comparisons(protocol: Protocol, main: Validation, runner: Runner) -> dict[str, Any]:
+def _comparisons(
+    protocol: Protocol, main: Validation, others: Mapping[str, Rows], runner: Runner
+) -> dict[str, Any]:
     """Validate other models on the same folds. Each difference is the main AUC less the other."""
     rows = main.rows
     splits = [np.isin(np.arange(rows.y.size), fold.held) for fold in main.folds]
@@ -169,10 +187,12 @@ def _comparisons(protocol: Protocol, main: Validation, runner: Runner) -> dict[s
         other = validate(pipeline, table, protocol.validation, splits=splits, each=each)
         other = replace(other, pooled=main.pooled)
         figures = _summary(other, protocol) | main.against(other)
+        figures |= {"survivors": _survivors(other), "table": name in others}
         return {"name": name, "n_columns": table.X.shape[1], "roc": curves.roc(other)} | figures
 
     runs = [run for variant in protocol.compare for run in variant.expand(protocol, rows)]
     runs = [run for run in runs if run[1] != protocol or run[2].X.shape != rows.X.shape]
+    runs += [(name, protocol, replace(o, y=rows.y, seed=rows.seed)) for name, o in others.items()]
     if protocol.combat:
         runs.append(("without ComBat", replace(protocol, combat=False), rows))
     results: dict[str, Any] = {"comparisons": [beside(*run) for run in runs]}
@@ -186,11 +206,39 @@ def _comparisons(protocol: Protocol, main: Validation, runner: Runner) -> dict[s
     return results
 
 
-def _selection(validation: Validation, final: Predictor) -> list[dict[str, Any]]:
+def _subgroup(
+    protocol: Protocol, main: Validation, within: Labels, external: Labels, each: Callable[..., Any]
+) -> dict[str, Any]:
+    """Validate the protocol on these rows alone, beside the main model's held-out AUC in them."""
+    rows, tested = main.rows.take(within), external[within]
+    counts = _counts(rows.take(tested) if external.any() else rows)
+    enough = min(rows.take(~tested).patients()) >= protocol.validation.needed()
+    if not enough or (external.any() and min(rows.take(tested).patients()) < 2):
+        return counts | {"auc": None}
+    own = main
+    if not within.all():
+        splits = [tested] if external.any() else None
+        own = validate(protocol, rows, protocol.validation, splits=splits, each=each)
+    shared = main.among(within)
+    return counts | {
+        **_summary(own, protocol),
+        "main_auc": shared.auc if shared.sets else None,
+        "at_threshold": curves.at_threshold(own),
+        "survivors": _survivors(own),
+        "selection": _selection(own)[:TOP] if protocol.select else [],
+    }
+
+
+def _survivors(validation: Validation) -> list[float]:
+    """Return the median, over the training sets, of the features that each selector left."""
+    return list(np.median([fold.survivors for fold in validation.folds], axis=0).tolist())
+
+
+def _selection(validation: Validation, final: Predictor | None = None) -> list[dict[str, Any]]:
     """Return the share of training sets that chose each feature, commonest first."""
     rows, chosen = validation.rows, np.concatenate([fold.columns for fold in validation.folds])
     shares = np.bincount(chosen, minlength=rows.n_imaging)[: rows.n_imaging] / len(validation.folds)
-    kept = set(final.columns.tolist())
+    kept = set(final.columns.tolist() if final else ())
     return [
         {"feature": rows.names[column], "share": shares[column], "in_model": column in kept}
         for column in best_first(shares)

@@ -1,7 +1,7 @@
 """Training on some patients and scoring the others."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -31,12 +31,14 @@ class Fold:
     scores: Floats
     threshold: float
     columns: Indices
+    survivors: tuple[int, ...]
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Rows, held: Labels) -> "Fold":
         tested = rows.take(held)
         scores = predictor(tested.X, tested.scanners)
-        return cls(np.flatnonzero(held), scores, predictor.threshold, predictor.columns)
+        chosen = (predictor.threshold, predictor.columns, predictor.survivors)
+        return cls(np.flatnonzero(held), scores, *chosen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,14 @@ class Validation:
         """Return the AUC's 95 % interval, which narrows with patients and not with repeats."""
         y, groups = self.rows.y[self.tested], self.rows.groups[self.tested]
         return auc_interval(self.auc, y, self.standings, groups, self.inflation)
+
+    def among(self, rows: Labels) -> "Validation":
+        """Return the same models' scores of these rows alone."""
+        folds = [
+            replace(fold, held=fold.held[rows[fold.held]], scores=fold.scores[rows[fold.held]])
+            for fold in self.folds
+        ]
+        return replace(self, folds=folds)
 
     def against(self, other: "Validation") -> dict[str, Any]:
         """Return this AUC less that of `other` on the same folds, with DeLong's paired test."""

@@ -40,6 +40,8 @@ def write_study_report(results: Results, folder: Path) -> None:
         simulated=results["simulated"],
         study=results,
         targets=targets,
+        readers=study_methods.readers(results),
+        filters=study_methods.filters(results),
         methods=study_methods.methods(results),
         references=study_methods.references(results),
         checklist=study_methods.checklist(results),
@@ -93,7 +95,12 @@ def _grade(auc: float) -> str:
 
 
 def findings(results: Results) -> list[str]:
-    return [*_on_certainty(results), *_on_clinical(results), *_on_threats(results)]
+    return [
+        *_on_certainty(results),
+        *_on_clinical(results),
+        *_on_subgroups(results),
+        *_on_threats(results),
+    ]
 
 
 def _on_certainty(results: Results) -> Iterator[str]:
@@ -126,6 +133,15 @@ def _on_clinical(results: Results) -> Iterator[str]:
             f"both {results['auc']:.3f}. Imaging {effect}: {clinical['difference']:+.2f} "
             f"({_span(bounds, '+')}; {p_is(clinical['p'])})."
         )
+
+
+def _on_subgroups(results: Results) -> Iterator[str]:
+    for each in results.get("subgroups", []):
+        who = f"Subgroup {each['name']} ({each['n']} patients, {each['n_positive']} positive)"
+        if each["auc"] is None:
+            yield f"{who}: too small to validate."
+        else:
+            yield f"{who}: AUC {each['auc']:.3f} ({_span(each['auc_ci'])})."
 
 
 def _on_threats(results: Results) -> Iterator[str]:

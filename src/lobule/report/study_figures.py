@@ -18,7 +18,7 @@ Results = dict[str, Any]
 
 BLUE, ORANGE, SKY, GREY = COLORS[0], COLORS[1], COLORS[5], "#8a929c"
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
-_WIDE = {"selection", "weights", "boxes", "heat_map", "comparisons", "audit"}
+_WIDE = {"selection", "weights", "boxes", "heat_map", "comparisons", "subgroups", "audit"}
 
 
 def p_value(p: float | None) -> str:
@@ -107,7 +107,18 @@ def _learning_curve(axes: "Axes", results: Results) -> None:
 
 
 def _comparisons(axes: "Axes", results: Results) -> None:
-    models = [results | {"name": "main model"}, *other_models(results)]
+    _intervals(axes, [results | {"name": "main model"}, *other_models(results)])
+
+
+def _validated_subgroups(results: Results) -> list[Results]:
+    return [each for each in results.get("subgroups", []) if each["auc"] is not None]
+
+
+def _subgroups(axes: "Axes", results: Results) -> None:
+    _intervals(axes, [results | {"name": "all"}, *_validated_subgroups(results)])
+
+
+def _intervals(axes: "Axes", models: list[Results]) -> None:
     axes.axvline(0.5, **_GUIDE)
     for row, model in enumerate(models):
         axes.plot(model["auc_ci"], [row, row], color=GREY if row else BLUE)
@@ -229,6 +240,7 @@ FIGURES: dict[str, Callable[["Axes", Results], None]] = {
     "calibration": _calibration,
     "decision_curve": _decision_curve,
     "comparisons": _comparisons,
+    "subgroups": _subgroups,
     "selection": _selection,
     "weights": _weights,
     "boxes": _boxes,
@@ -240,7 +252,10 @@ FIGURES: dict[str, Callable[["Axes", Results], None]] = {
 
 def available(results: Results) -> list[str]:
     """Name the figures that these results allow."""
-    parts = results | {"comparisons": other_models(results)}
+    parts = results | {
+        "comparisons": other_models(results),
+        "subgroups": _validated_subgroups(results),
+    }
     return [name for name in FIGURES if parts.get(name)]
 
 
@@ -261,6 +276,7 @@ def plot(results: Results, name: str, axes: "Axes | None" = None) -> "Axes":
 def _size(name: str, results: Results) -> tuple[float, float]:
     lines = {
         "comparisons": 1 + len(other_models(results)),
+        "subgroups": 1 + len(_validated_subgroups(results)),
         "selection": len(results["selection"][:12]),
         "weights": len(results["weights"][:12]),
         "boxes": 1.7 * len(results["boxes"]) + 1,

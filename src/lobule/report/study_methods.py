@@ -8,7 +8,8 @@ _STEPS = {
     "impute": "filled with the training median",
     "rank_normal": "set to the middle score, after mapping each feature to normal scores by rank",
     "auc_filter": "ranking by AUC (up to {count} features with |r| of at most {max_correlation})",
-    "cov_filter": "a limit of {max_cov} on the coefficient of variation",
+    "icc_filter": "an intraclass correlation between readers, ICC(2,1), above {min_icc}",
+    "cov_filter": "a limit of {max_cov} on the coefficient of variation across {across}",
     "vif_filter": "a limit of {max_vif:g} on the variance inflation factor",
     "spearman_filter": "Spearman's test at p < {max_p}",
     "lasso": "LASSO, tuned in {inner_folds} inner folds",
@@ -25,6 +26,16 @@ _STEPS = {
     "network": "a perceptron with one hidden layer, trained for {epochs} epochs",
     "network_search": "the best of {networks} random perceptrons and radial-basis networks on an "
     "inner tuning set",
+}
+_LABELS = {
+    "auc_filter": "AUC ranking",
+    "icc_filter": "ICC",
+    "cov_filter": "CoV",
+    "vif_filter": "VIF",
+    "spearman_filter": "Spearman",
+    "lasso": "LASSO",
+    "best_per_family": "best per family",
+    "reliable": "reliability rule",
 }
 _PAPERS = {
     "hetwave": "Mahrooghy et al. 2015. Pharmacokinetic tumor heterogeneity as a prognostic "
@@ -59,14 +70,45 @@ def _words(step: dict[str, Any] | None) -> str:
         return "logistic regression"
     if step["kind"] == "smote":
         return f"{_words(step['classifier'])}, after SMOTE"
-    return _STEPS.get(step["kind"], step["kind"]).format(**step)
+    if step.get("pairwise"):
+        return f"{_words(step | {'pairwise': False})} of each pair"
+    return _STEPS.get(step["kind"], step["kind"]).format(**{"across": "lesions"} | step)
+
+
+def _ran(step: dict[str, Any], study: Results) -> bool:
+    needs_readers = step["kind"] == "icc_filter" or step.get("across") == "readers"
+    return not needs_readers or bool(study["readers"]["lesions"])
+
+
+def filters(study: Results) -> list[tuple[str, bool]]:
+    """Return each selector's short name, and whether the table let it run."""
+    steps = study["protocol"]["select"]
+    return [(_LABELS.get(step["kind"], "the search"), _ran(step, study)) for step in steps]
+
+
+def readers(study: Results) -> str:
+    """Say whose agreement the filters judged, if the protocol compares readers."""
+    if not (count := study.get("readers")):
+        return ""
+    if not count["lesions"]:
+        return "The lesions had one reader, so no filter could judge agreement between readers."
+    who = f"{count['real']} reader{'s' * (count['real'] > 1)}"
+    if count["simulated"]:
+        who += f" and {count['simulated']} simulated ones, whose values entered no model"
+    return (
+        f"{count['lesions']} lesions were outlined more than once, by {who}. Agreement was judged "
+        "within each training set."
+    )
 
 
 def _sentences(study: Results) -> dict[str, str]:
     """Return one answer per topic. With several classes, they share all but the target."""
     targets = study.get("classes", [study])
     first, protocol = targets[0], study["protocol"]
-    recipes, select = ", ".join(study["recipes"]), ", then ".join(map(_words, protocol["select"]))
+    recipes = ", ".join(study["recipes"])
+    select = ", then ".join(_words(step) for step in protocol["select"] if _ran(step, study))
+    averaged = any(row["step"] == "readers averaged" for row in study["flow"])
+    subgroups = "; ".join(each["name"] for each in first.get("subgroups", []))
     others = "; ".join(model["name"] for model in other_models(first))
     clinical = ", ".join(first["clinical"]["columns"]) if "clinical" in first else ""
     clip = protocol["prepare"].get("clip_percent")
@@ -76,6 +118,9 @@ def _sentences(study: Results) -> dict[str, str]:
         "outcome": f"The target was {'; '.join(each['target'] for each in targets)}.",
         "features": f"The model started from {first['n_features']} features"
         + (f", measured by lobule ({recipes})." if recipes else " of a supplied table."),
+        "readers": (
+            readers(study) + " Each lesion's values were its readers' mean." * averaged
+        ).strip(),
         "clinical": f"The clinical predictors ({clinical}) bypassed selection." if clinical else "",
         "missing": f"Missing values ({100 * first['missing_share']:.2g} %) were "
         f"{_words(protocol['prepare'])}."
@@ -92,6 +137,7 @@ def _sentences(study: Results) -> dict[str, str]:
         "compare": f"DeLong's paired test compared it, on the same folds, with: {others}."
         if others
         else "",
+        "subgroups": f"The protocol was repeated within: {subgroups}." if subgroups else "",
         "software": f"The software was lobule {study['lobule_version']}, with random state "
         f"{study['random_state']}.",
     }
@@ -122,6 +168,7 @@ def checklist(study: Results) -> list[tuple[str, str, str, str]]:
         ("What was predicted", "18", "8a", said["outcome"]),
         ("Which features", "27", "9a", said["features"]),
         ("How images were measured", "21 to 26, 28", "9b", extraction),
+        ("Agreement between readers", "33", "", said["readers"]),
         ("Other predictors", "17", "9b", said["clinical"]),
         ("Gaps and scaling", "29, 32", "11, 12b", said["missing"]),
         ("Unequal classes", "30", "13", balance if smote else "No class was resampled."),
@@ -138,6 +185,7 @@ def checklist(study: Results) -> list[tuple[str, str, str, str]]:
         ),
         ("Uncertainty", "40", "23a", said["interval"]),
         ("Comparisons", "41, 42, 48" if said["clinical"] else "41", "12e", said["compare"]),
+        ("Subgroups", "", "23a", said["subgroups"]),
         ("The cohort", "44", "20b", "See the cohort table." if first["cohort"] else ""),
         ("The model for others", "57", "22", "model.json, applied with lobule predict."),
     ]

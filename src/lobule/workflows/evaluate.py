@@ -1,7 +1,7 @@
 """From features and outcomes to a validated model and its report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,16 +15,23 @@ from threadpoolctl import threadpool_limits
 
 from lobule.errors import InputError
 from lobule.modeling.conditions import find, is_comparison, named_columns
-from lobule.modeling.dataset import Dataset, Question, assemble
+from lobule.modeling.dataset import Dataset, assemble
 from lobule.modeling.keys import listed
 from lobule.modeling.protocol import Protocol, Variant, load_protocol, protocol_names
+from lobule.modeling.question import Question
 from lobule.modeling.study import Runner, check_size, run_study
 from lobule.recipes import Recipe, builtin_names
 from lobule.schema import Progress
 from lobule.settings import suggest
 from lobule.store import claim
 from lobule.workflows.evaluation import FILES, Evaluation, collect, save
-from lobule.workflows.feature_tables import FeatureTable, TableLike, as_frame, read_features
+from lobule.workflows.feature_tables import (
+    FeatureTable,
+    TableLike,
+    as_frame,
+    is_table,
+    read_features,
+)
 
 _TEST_SET = "external test set"
 
@@ -43,7 +50,8 @@ def evaluate(
     clinical: Sequence[str] = (),
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
-    compare: Sequence[str] = (),
+    compare: "Sequence[TableLike] | Mapping[str, TableLike]" = (),
+    subgroups: Sequence[str] = (),
     describe: Sequence[str] = (),
     ids: Sequence[str] = (),
     scanner: str | None = None,
@@ -62,11 +70,12 @@ def evaluate(
     """Validate a model of `target`, then train it on every patient. See docs/models.md.
 
     Tables are paths or DataFrames. The options are those of `lobule evaluate`; `settings` is its
-    `--set` and `ids` its `--id`. Files are written only if `output` is given. Folds run on
-    `executor`, or else on `jobs` threads.
+    `--set`, `ids` its `--id` and `subgroups` its `--subgroup`. `compare` may also map names to
+    tables. Files are written only if `output` is given. Folds run on `executor`, or else on `jobs`
+    threads.
     """
     protocol = _protocol(recipe, _texts(settings), folds, repeats, permutations)
-    groups = tuple(Variant(name=text, columns=tuple(text.split(","))) for text in _texts(compare))
+    groups, others = _compared(compare)
     protocol = replace(
         protocol, combat=combat or protocol.combat, compare=protocol.compare + groups
     )
@@ -79,11 +88,12 @@ def evaluate(
         "exclude": exclude,
         "describe": describe,
         "ids": ids,
+        "subgroups": subgroups,
     }
     texts: dict[str, Any] = {key: _texts(value) for key, value in lists.items()}
-    table, dataset = _dataset(
-        features, outcomes, test, review, Question(target=target, scanner=scanner, **texts)
-    )
+    sizes, rated = "sizes" in protocol.analyses, protocol.compares_readers
+    question = Question(target=target, scanner=scanner, sizes=sizes, rated=rated, **texts)
+    table, dataset = _dataset(features, outcomes, test, review, others, question)
     targets = _large_enough(dataset, protocol)
     _check_groups(groups, protocol, dataset)
     for note in dataset.account.warnings():
@@ -98,7 +108,15 @@ def evaluate(
         for name in targets:
             runner = Runner(progress, executor, f"{name}: " if len(targets) > 1 else "")
             rows = replace(dataset.targets[name], seed=random_state)
-            studies[name] = run_study(protocol, rows, dataset.external, runner, audit=audit)
+            studies[name] = run_study(
+                protocol,
+                rows,
+                dataset.external,
+                runner,
+                others=dataset.others,
+                subgroups=dataset.subgroups,
+                audit=audit,
+            )
         evaluation = collect(studies, dataset, table, protocol, random_state)
         if output is not None:
             save(evaluation, Path(output))
@@ -140,6 +158,23 @@ def check_outcomes(
 
 def _texts(value: Sequence[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _compared(compare: Any) -> tuple[tuple[Variant, ...], dict[str, TableLike]]:
+    """Tell the patterns of feature names from the other tables, and name each."""
+    if isinstance(compare, Mapping):
+        return (), {str(name): table for name, table in compare.items()}
+    groups, tables = [], dict[str, TableLike]()
+    for each in [compare] if isinstance(compare, str | PathLike | pd.DataFrame) else compare or ():
+        if isinstance(each, pd.DataFrame):
+            tables[f"table {len(tables) + 2}"] = each
+        elif isinstance(each, PathLike) or is_table(each):
+            path = Path(each).resolve()
+            name = path.parent.name if path.name == "features.csv" else path.name
+            tables[name if name not in tables else f"{name} ({len(tables) + 1})"] = each
+        else:
+            groups.append(Variant(name=each, columns=tuple(each.split(","))))
+    return tuple(groups), tables
 
 
 def _protocol(
@@ -189,6 +224,7 @@ def _dataset(
     outcomes: "TableLike | None",
     test: "TableLike | None",
     review: "TableLike | None",
+    others: Mapping[str, TableLike],
     question: Question,
 ) -> tuple[FeatureTable, Dataset]:
     wanted = question.named_columns()
@@ -207,7 +243,8 @@ def _dataset(
         review = table.folder / "review.csv"
     decisions = None if review is None else as_frame(review, ["decision"])
     question = replace(question, recipes=tuple(table.recipes), acquisition=table.acquisition)
-    return table, assemble(table.frame, known, question, decisions)
+    frames = {name: read_features(each, question.ids).measured() for name, each in others.items()}
+    return table, assemble(table.frame, known, question, decisions, frames)
 
 
 def _with_test_set(training: FeatureTable, test: FeatureTable) -> FeatureTable:
@@ -244,6 +281,6 @@ def _check_groups(groups: Sequence[Variant], protocol: Protocol, dataset: Datase
     for group in groups:
         if not any(group.expand(protocol, rows)):
             raise InputError(
-                f"No feature matches --compare {group.name!r}. Use * for any text, as in "
-                f'"{str(rows.names[0])[:8]}*".'
+                f"No feature matches --compare {group.name!r}. Name a table, or use * for any "
+                f'text, as in "{str(rows.names[0])[:8]}*".'
             )

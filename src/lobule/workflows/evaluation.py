@@ -92,6 +92,7 @@ def collect(
         **({"notice": SIMULATED} if table.simulated else {}),
         **(classes[0] if len(classes) == 1 else _over_classes(classes)),
         **vars(dataset.account),
+        "readers": dataset.readers,
         "random_state": seed,
         "protocol": protocol.to_table(),
         "question": vars(dataset.question),

@@ -11,9 +11,12 @@ import pandas as pd
 from lobule.errors import InputError
 from lobule.io.tables import read_table
 from lobule.recipes import Recipe
+from lobule.schema import ROW_KEYS
 from lobule.store import read_json
 
 TableLike: TypeAlias = "pd.DataFrame | str | PathLike[str]"
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,13 @@ class FeatureTable:
     folder: Path | None = None
     acquisition: tuple[str, ...] = ()
 
+    def measured(self) -> pd.DataFrame:
+        """Return the table; if lobule made it, without columns that were added to it."""
+        if not self.recipes:
+            return self.frame
+        made = [c for c in self.frame if c in ROW_KEYS or c.partition(".")[0] in self.recipes]
+        return self.frame[made]
+
     def require_settings(self, recipes: dict[str, Any], whose: str) -> None:
         """Refuse features that a recipe of the same name made with other settings."""
         for name in recipes.keys() & self.recipes.keys():
@@ -39,6 +49,14 @@ class FeatureTable:
                     f"These {name} features were made with other settings than {whose}, so their "
                     "values are not comparable. Extract them again with the same settings."
                 )
+
+
+def is_table(source: Any) -> bool:
+    """Tell a DataFrame, a table's file or a result folder from anything else."""
+    if not isinstance(source, str | PathLike):
+        return isinstance(source, pd.DataFrame)
+    suffix = Path(source).suffix.lower().partition("#")[0]
+    return suffix in _TABLE_SUFFIXES or Path(source, "features.csv").is_file()
 
 
 def as_frame(table: TableLike, wanted: Sequence[str] = ()) -> pd.DataFrame:

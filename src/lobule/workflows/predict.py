@@ -16,14 +16,19 @@ from lobule.modeling.frozen import SIMULATED, Model, load_model
 from lobule.modeling.keys import listed, match
 from lobule.recipes import Recipe
 from lobule.schema import Progress
-from lobule.workflows.feature_tables import FeatureTable, TableLike, as_frame, read_features
+from lobule.workflows.feature_tables import (
+    FeatureTable,
+    TableLike,
+    as_frame,
+    is_table,
+    read_features,
+)
 from lobule.workflows.table import save_table
 
 if TYPE_CHECKING:
     from lobule.core import Exam
 
 NOT_MEASURED = "Not measured"
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +61,7 @@ def predict(
     model = model if isinstance(model, Model) else load_model(model)
     options = {key: value for key, value in exam_options.items() if value is not None}
     failures = None
-    if not _is_table(source):
+    if not is_table(source):
         table = _from_exam(source, _recipes(model, clinical), options)
     elif options:
         raise InputError(f"{listed(options)} can be given for one exam, but not for a table.")
@@ -87,13 +92,6 @@ def _check_output(output: Path, inputs: list[Any]) -> None:
     paths += [path / name for path in paths for name in ("features.csv", "model.json")]
     if output.is_dir() or output.resolve() in [path.resolve() for path in paths]:
         raise InputError(f"{output} is a folder or an input. Name a new file for the predictions.")
-
-
-def _is_table(source: Any) -> bool:
-    if not isinstance(source, str | PathLike):
-        return isinstance(source, pd.DataFrame)
-    suffix = Path(source).suffix.lower().partition("#")[0]
-    return suffix in _TABLE_SUFFIXES or Path(source, "features.csv").is_file()
 
 
 def _recipes(model: Model, clinical: Any) -> list[Recipe]:
