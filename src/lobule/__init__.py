@@ -23,6 +23,7 @@ _HOMES = {
     "radiomics": "workflows.radiomics",
     "run_cohort": "workflows.cohort",
     "scan": "workflows.scan",
+    "stability": "workflows.stability",
     "study": "workflows.study",
     "texture_maps": "workflows.radiomics",
 }

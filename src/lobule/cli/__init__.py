@@ -10,7 +10,17 @@ from cyclopts import App, CycloptsError, Parameter
 from lobule.errors import InputError
 from lobule.version import __version__
 
-COMMANDS = ("demo", "analyze", "scan", "extract", "evaluate", "predict", "study", "recipes")
+COMMANDS = (
+    "demo",
+    "analyze",
+    "scan",
+    "extract",
+    "stability",
+    "evaluate",
+    "predict",
+    "study",
+    "recipes",
+)
 
 
 class _ToStandardError(logging.Handler):

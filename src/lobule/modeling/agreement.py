@@ -183,3 +183,16 @@ def reader_cov(ratings: Floats) -> Floats:
             n = np.count_nonzero(counts, axis=0)
             parts.append(np.where(n >= MIN_LESIONS, np.sqrt(total / n), np.nan))
     return np.concatenate(parts)
+
+
+def lesion_cov(X: Floats) -> Floats:
+    """Return the published coefficient of variation: the sample SD / |mean| across lesions.
+
+    >>> lesion_cov(np.array([[9.0], [10.0], [np.nan], [11.0]])).round(6)
+    array([0.1])
+    """
+    known = np.isfinite(X)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = X.sum(axis=0, where=known) / known.sum(axis=0)
+        variance = np.square(X - mean).sum(axis=0, where=known) / (known.sum(axis=0) - 1)
+        return np.sqrt(variance) / np.abs(mean)
