@@ -11,3 +11,8 @@ class GridError(InputError):
 
 class Undefined(Exception):
     """A value that does not exist for this case. The message is the reason that gets recorded."""
+
+    @classmethod
+    def because(cls, sentence: str) -> "Undefined":
+        """Make a reason, which is a clause, of a sentence."""
+        return cls(sentence[0].lower() + sentence[1:].removesuffix("."))

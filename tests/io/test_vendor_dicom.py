@@ -2,12 +2,11 @@
 
 import json
 
-import nibabel
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lobule import InputError, load_exam
+from lobule import load_exam
 from lobule.io.dicom.exam import read_studies
 from lobule.io.dicom.pixels import read_signal
 from lobule.io.dicom.stacks import stack_frames
@@ -56,26 +55,6 @@ def test_voxels_and_geometry(reference, folder, conversions):
         ):  # dcm2niix puts all controls before all labels; we keep time order
             theirs = theirs[[0, 3, 1, 4, 2, 5]]
         assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5 * np.abs(theirs).max())
-
-
-@pytest.mark.parametrize("number", range(1, 10))
-def test_every_encoding(reference, number):
-    root = reference / "vendor-dicom/transfer-syntaxes"
-    (stack,) = image_stacks(root / f"In/{number}.dcm")
-    expected = np.asarray(nibabel.load(root / f"Ref/{number}.nii").dataobj).T[:, ::-1]
-    n_slices, rows, columns = expected.shape
-    (mosaic,) = read_signal(stack.frames)
-    tiles = mosaic.reshape(-1, rows, mosaic.shape[1] // columns, columns).swapaxes(1, 2)
-    assert_array_equal(tiles.reshape(-1, rows, columns)[:n_slices], expected)
-
-
-@pytest.mark.parametrize(
-    ("folder", "reason"),
-    [("siemens-dwi-mosaic/In", "a mosaic"), ("ge/In/01_Ax_DWI_TENSOR_R2", "diffusion-weighted")],
-)
-def test_what_is_not_dce_is_refused_by_name(reference, folder, reason):
-    with pytest.raises(InputError, match=reason):
-        load_exam(reference / "vendor-dicom" / folder)
 
 
 @pytest.mark.parametrize("index", [1, 2, 5])

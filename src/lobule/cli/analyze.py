@@ -23,7 +23,10 @@ def analyze(
     recipes: Recipes = None,
     settings: Settings = None,
     times: Numbers = None,
+    b_values: str | None = None,
     series: str | None = None,
+    dwi: Path | None = None,
+    adc: Path | None = None,
     breast_mask: Path | None = None,
     fgt_mask: Path | None = None,
     t1_map: Annotated[Path | None, Parameter(name="--t1-map")] = None,
@@ -37,7 +40,7 @@ def analyze(
     Parameters
     ----------
     exam
-        A folder of DICOM, a folder of NIfTI or NRRD phases, or one 4D file.
+        A folder of DICOM, a folder of NIfTI or NRRD files, or one 4D file.
     mask
         The tumor, as NIfTI, NRRD, DICOM SEG or RTSTRUCT.
     segment
@@ -48,8 +51,14 @@ def analyze(
         A point in the tumor, as X,Y,Z in patient millimetres (LPS).
     times
         Seconds from injection to the centre of each phase, like 0,90,180,270.
+    b_values
+        The b-value of each diffusion volume in stored order, like 0,800; or a .bval file.
     series
-        The series numbers of the DCE phases, like 2,4,7, in place of lobule's choice.
+        The numbers of the DCE or diffusion series, like 2,4,7, in place of lobule's choice.
+    dwi
+        The diffusion series, if it is not among the exam's files.
+    adc
+        An ADC map to measure, in place of the exam's own diffusion images.
     breast_mask
         A mask of the breasts, in place of lobule's own.
     fgt_mask
@@ -73,7 +82,10 @@ def analyze(
         seed=seed,
         settings=settings or (),
         times_s=times,
+        b_values=b_values,
         series=series,
+        dwi=dwi,
+        adc=adc,
         breast_mask=breast_mask,
         fgt_mask=fgt_mask,
         t1_map=t1_map,
@@ -83,6 +95,6 @@ def analyze(
     for name, sentence in row.attrs["flags"].items():
         print(f"Flag, {name}: {sentence}", file=sys.stderr)
     for name in KEY_NUMBERS:
-        if name in row:
+        if name in row and name not in row.attrs["missing"]:
             print(f"{name:<36}{number(row[name].item())}")
     print(f"Report: {output / 'report.html'}")

@@ -2,21 +2,22 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os.path import commonpath
 from pathlib import Path
 
 from lobule.cohort import mama_mia
-from lobule.cohort.found import NO_TIMES, Found
+from lobule.cohort.found import NO_DCE, NO_TIMES, Found
 from lobule.errors import InputError
-from lobule.io.dicom.choose import NoDce, choose_dce
+from lobule.io.dicom.choose import Choice
 from lobule.io.dicom.exam import read_studies, visit_name
 from lobule.io.dicom.frames import Frame, is_dicom, quiet
 from lobule.io.dicom.pixels import damaged
-from lobule.io.dicom.stacks import stack_frames
+from lobule.io.dicom.study import choose_series
 from lobule.io.dicom.timing import phase_times
+from lobule.io.dicom.weighted import Weighted
 from lobule.io.images import is_image_file, volume_count
-from lobule.io.phase_files import is_visit, masks_among, name_exams, order_phases, split_exams
+from lobule.io.phase_files import is_visit, masks_among, name_exams, sort_files, split_exams
 from lobule.io.walk import walk
 from lobule.schema import Progress
 
@@ -72,25 +73,46 @@ def _dicom_exam(frames: list[Frame]) -> Found:
         if frame.modality in ("SEG", "RTSTRUCT")
     }
     try:
-        choice = choose_dce(stack_frames(frames))
-        for frame in (frame for volume in choice.volumes for frame in volume if frame.truncated):
+        study = choose_series(frames)
+        volumes = study.dce.volumes if study.dce else []
+        for frame in (frame for volume in volumes for frame in volume if frame.truncated):
             raise damaged(frame)
     except InputError as error:
-        exam.has_dce = not isinstance(error, NoDce)
         exam.problems.append(str(error))
         return exam
-    timing = phase_times(choice.volumes)
-    exam.cells |= {
-        "series_found": " ".join(map(str, choice.series)),
-        "phases": str(len(choice.volumes)),
-        "chosen": "; ".join(choice.lines),
-    }
-    if timing.times_s is None:
+    exam.has_dce = study.dce is not None
+    if study.dce:
+        _describe_dce(exam, study.dce)
+    elif not study.has_diffusion:
+        exam.problems.append(study.no_dce)
+        return exam
+    exam.cells["chosen"] = "; ".join(study.lines)
+    if study.has_diffusion:
+        _describe_diffusion(exam, study.diffusion)
+    return exam
+
+
+def _describe_dce(exam: Found, choice: Choice) -> None:
+    exam.cells["series_found"] = " ".join(map(str, choice.series))
+    exam.cells["phases"] = str(len(choice.volumes))
+    if (times_s := phase_times(choice.volumes).times_s) is None:
         exam.problems.append(NO_TIMES)
     else:
-        exam.cells["header_times_s"] = " ".join(f"{time:.0f}" for time in timing.times_s)
+        exam.cells["header_times_s"] = _spaced(times_s)
     exam.problems += choice.flags.values()
-    return exam
+
+
+def _describe_diffusion(exam: Found, chosen: Weighted) -> None:
+    used = [*chosen.stacks, *filter(None, [chosen.adc])]
+    numbers = dict.fromkeys(stack.first.series_number for stack in used)
+    exam.cells |= {"diffusion_found": _spaced(numbers), "header_b_values": _spaced(chosen.b_values)}
+    if not (chosen.b_values or chosen.adc):
+        exam.problems.append(chosen.lacking)
+    exam.problems += [*chosen.flags.values(), *([] if exam.has_dce else [NO_DCE])]
+
+
+def _spaced(numbers: Iterable[float]) -> str:
+    return " ".join(f"{number:.0f}" for number in numbers)
 
 
 def _converted_exams(folder: Path, images: list[Path]) -> list[Found]:
@@ -117,12 +139,20 @@ def _converted_exam(folder: Path, start: str, files: list[Path]) -> Found:
     if len(tumors) > 1:
         exam.problems.append("There are several masks: put the tumor's in the mask column.")
     try:
-        phases, reasons = order_phases(files)
-        exam.cells["phases"] = str(sum(map(volume_count, phases)))
+        found = sort_files(files)
+        b_values = found.diffusion.b_values()
+        n_phases = sum(map(volume_count, found.phases))
     except InputError as error:
         exam.problems.append(str(error))
         return exam
-    lines = [f"{file.name}: used" for file in phases]
-    exam.cells["chosen"] = "; ".join([*lines, *(f"{f.name}: {why}" for f, why in reasons.items())])
-    exam.problems.append(NO_TIMES)
+    diffusion = [*found.diffusion.dwi, *filter(None, [found.diffusion.adc])]
+    exam.cells |= {
+        "phases": str(n_phases or ""),
+        "chosen": "; ".join(found.lines),
+        "diffusion_found": " ".join(file.name for file in diffusion),
+        "header_b_values": _spaced(b_values),
+    }
+    if found.diffusion.dwi and not (b_values or found.diffusion.adc):
+        exam.problems.append(found.diffusion.question)
+    exam.problems.append(NO_TIMES if n_phases else NO_DCE)
     return exam

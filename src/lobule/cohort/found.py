@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+NO_DCE = "There is only diffusion, on which no tumor is searched for: give a mask, box or seed."
 NO_TIMES = "The phase times are unknown: fill in times_s."
 
 

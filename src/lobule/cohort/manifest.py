@@ -10,6 +10,7 @@ import pandas as pd
 
 from lobule.cohort.row import COLUMNS, PATH_COLUMNS, Row
 from lobule.errors import InputError
+from lobule.io.diffusion import is_bval_file
 from lobule.io.exam import identify
 from lobule.io.phase_files import name_exams
 from lobule.io.tables import read_table
@@ -18,6 +19,7 @@ from lobule.schema import ROW_KEYS, plain_name
 _NAMES = {plain_name(name): name for name in COLUMNS} | {
     **{f"{key}id": key for key in ROW_KEYS},
     "times": "times_s",
+    **dict.fromkeys(("bval", "bvals", "bvalue"), "b_values"),
 }
 # Names that stand for a column when the manifest has none under its own name.
 _STAND_INS = {
@@ -85,7 +87,7 @@ def _cells(record: Mapping[str, object], root: Path) -> dict[str, str]:
         text = "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value).strip()
         if not text or (name not in ROW_KEYS and text.lower() in _NOTHING):
             continue
-        if name in PATH_COLUMNS:
+        if name in PATH_COLUMNS or (name == "b_values" and is_bval_file(text)):
             text = os.path.abspath(root / os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH100, PTH111
         cells[name] = text
     return cells

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from lobule.io.diffusion import is_bval_file
 from lobule.schema import ROW_KEYS
 
-EXAM_COLUMNS = ("study_uid", "series", "times_s", "breast_mask", "fgt_mask", "t1_map")
+_EXAM_FILES = ("breast_mask", "fgt_mask", "t1_map", "dwi", "adc")
+EXAM_COLUMNS = ("study_uid", "series", "times_s", "b_values", *_EXAM_FILES)
 LESION_COLUMNS = ("mask", "segment", "box", "seed")
 COLUMNS = (*ROW_KEYS, "path", *LESION_COLUMNS, *EXAM_COLUMNS)
-PATH_COLUMNS = ("path", "mask", "breast_mask", "fgt_mask", "t1_map")
+PATH_COLUMNS = ("path", "mask", *_EXAM_FILES)
 
 
 @dataclass(frozen=True)
@@ -29,4 +31,6 @@ class Row:
 
     @property
     def files(self) -> list[str]:
-        return list(self.options(PATH_COLUMNS[1:]).values())
+        """The files that the row names beside its exam's path."""
+        bval = [cell for cell in self.options(("b_values",)).values() if is_bval_file(cell)]
+        return [*self.options(PATH_COLUMNS[1:]).values(), *bval]

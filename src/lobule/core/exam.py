@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule.core.diffusion import MAX_B_VALUE, MIN_B_SPAN
 from lobule.core.grid import Grid, Window
 from lobule.core.volume import Mask, Volume, read_only, require_same_grid
 from lobule.errors import GridError, InputError, Undefined
 
-MAX_B_VALUE = 50_000
-MIN_B_SPAN = 50  # scanners give b = 0 as 5 or so, and directions differ by a few s/mm2
+Images = Literal["dce", "diffusion", "any"]
+
+SIMULATOR = "lobule simulator"  # the manufacturer of simulated images
+NO_DCE = "The exam has no DCE series."
+NO_DIFFUSION = "The exam has no diffusion series or ADC map."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +60,8 @@ class Dce:
         if self.n_post < 1:
             raise InputError(
                 "A DCE exam needs a pre-contrast phase and at least one after contrast; found a "
-                "single phase. Give the folder or 4D file that holds all the phases."
+                "single phase. Give the folder or 4D file that holds all the phases. If it is an "
+                "ADC map, put adc in its name, or give it with --adc too."
             )
         if self.times_s is not None:
             object.__setattr__(self, "times_s", read_only(np.array(self.times_s, dtype=float)))
@@ -156,7 +161,7 @@ class Exam:
     t10_ms
         A map of T1 before contrast, on any grid, if the user has one.
     tissues
-        Masks that the user supplied, on the DCE grid, by name: "breast" or "fgt".
+        Masks that the user supplied, on `grid`, by name: "breast" or "fgt".
     patient_id, exam_id
         What the files call the patient and the visit; "" when they do not say.
     series
@@ -165,8 +170,10 @@ class Exam:
         What had to be assumed to read the exam.
     flags
         Doubts about the images, as sentences under short names.
+    why_absent
+        Why the files gave no "dce" or no "diffusion", where they gave none.
     dicom_files
-        The files of the first post-contrast phase, for DICOM exports to refer to.
+        The files of one volume on `grid`, for DICOM exports to refer to.
     simulated
         Whether lobule's simulator made the images.
     """
@@ -182,6 +189,7 @@ class Exam:
     series: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     flags: Mapping[str, str] = field(default_factory=dict)
+    why_absent: Mapping[str, str] = field(default_factory=dict)
     dicom_files: tuple[str, ...] = field(default=(), repr=False)
     simulated: bool = False
 
@@ -198,6 +206,14 @@ class Exam:
     def acquisition(self) -> Acquisition:
         """The scanner and the settings of the series that gives `grid`."""
         return next((each.acquisition for each in (self.dce, self.dwi) if each), Acquisition())
+
+    def lacks(self, images: Images) -> str:
+        """Return why the exam has no such images and what would help, or "" if it has them."""
+        if images == "dce" and not self.dce:
+            return self.why_absent.get(images, NO_DCE)
+        if images == "diffusion" and not (self.dwi or self.adc):
+            return self.why_absent.get(images, NO_DIFFUSION)
+        return ""
 
     def known_dce(self) -> Dce:
         """Return `dce`, for a value that is undefined without it."""

@@ -180,6 +180,14 @@ class Grid:
         block = np.flip(block, tuple(axis - 3 for axis in range(3) if turn[axis].sum() < 0))
         return np.moveaxis(block, np.abs(turn).argmax(axis=0) - 3, (-3, -2, -1))
 
+    def shares_voxels(self, other: "Grid") -> bool:
+        """Say whether `other` is a flip, permutation or crop of this grid."""
+        try:
+            self.view(np.broadcast_to(False, self.shape), other)
+        except GridError:
+            return False
+        return True
+
     def _holds(self, other: "Grid", mapping: NDArray[Any]) -> bool:
         """Say whether `mapping` takes the indices of `other` to the same places on this grid."""
         corners = other.corners()

@@ -1,8 +1,8 @@
-"""Masks onto another grid, by patient coordinates."""
+"""Masks and maps onto another grid, by patient coordinates."""
 
 import numpy as np
 
-from lobule.core import Grid, Mask
+from lobule.core import Grid, Mask, Volume
 from lobule.errors import GridError, InputError
 
 
@@ -22,7 +22,7 @@ def place_mask(mask: Mask, grid: Grid) -> Mask:
     high = np.clip(np.ceil(reach.max(axis=0)) + 1, low + 1, grid.shape).astype(int)
     window = tuple(map(slice, low.tolist(), high.tolist()))
     target = grid.crop(window)
-    block = _nearest(source, target)
+    block = nearest(source, target).array
     if not block.any():
         raise GridError(
             "The mask misses the image: in patient coordinates, none of it lies on a voxel. "
@@ -38,12 +38,14 @@ def share_outside(mask: Mask, grid: Grid) -> float:
     return float(((indices < -0.5) | (indices > np.array(grid.shape) - 0.5)).any(axis=1).mean())
 
 
-def _nearest(mask: Mask, grid: Grid) -> np.ndarray:
+def nearest(volume: Volume, grid: Grid) -> Volume:
+    """Sample `volume` on `grid`. Beyond its edges that gives NaN, or 0 for whole numbers."""
     from scipy import ndimage
 
-    mapping = np.linalg.solve(mask.grid.affine, grid.affine)
+    mapping = np.linalg.solve(volume.grid.affine, grid.affine)
     mapping[:3, 3] += 1e-4  # rounding must not decide voxels that lie halfway between two
-    voxels = mask.array.view(np.uint8)
-    return ndimage.affine_transform(
-        voxels, mapping, output_shape=grid.shape, order=0, mode="grid-constant"
-    ).view(bool)
+    beyond = np.nan if volume.array.dtype.kind == "f" else 0
+    array = ndimage.affine_transform(
+        volume.array, mapping, output_shape=grid.shape, order=0, mode="grid-constant", cval=beyond
+    )
+    return type(volume)(array, grid)

@@ -1,4 +1,4 @@
-"""An exam from NIfTI or NRRD: a file for each phase, or one 4D file."""
+"""An exam from NIfTI or NRRD: a file for each volume, or 4D files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,32 +7,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.core import Dce, Exam, Grid
+from lobule.core import Acquisition, Dce, Grid
 from lobule.errors import GridError
-from lobule.io.images import read_image, volume_count
+from lobule.io.diffusion import adc_map, weighted_series
+from lobule.io.diffusion_files import DiffusionFiles
+from lobule.io.images import read_image, read_volume, stem, volume_count
 from lobule.io.limits import check_voxels
-from lobule.io.phase_files import order_phases, stem
+from lobule.io.parts import Parts
 from lobule.io.phases import select_phases
 
 _NO_TIMES = "These files hold no phase times, so they are unknown. Give them with --times."
 
 
-def read_converted_exam(
-    files: Sequence[Path], times_s: Sequence[float] | None, *, in_order: bool = False
-) -> Exam:
-    """Read phases from image files, which their names put in order unless they are `in_order`."""
-    phases, reasons = (files, {}) if in_order or len(files) == 1 else order_phases(files)
-    volumes, grid, mended = _stack(phases)
-    names = [stem(file) for file in phases for _ in range(volume_count(file))]
+def read_phases(files: Sequence[Path], times_s: Sequence[float] | None) -> Parts:
+    """Read the DCE series from its files, which are in order."""
+    volumes, grid, mended = _stack(files)
+    names = [stem(file) for file in files for _ in range(volume_count(file))]
     found = select_phases(volumes, names, times_s)
-    used = {file: f"used, as DCE file {i} of {len(phases)}" for i, file in enumerate(phases, 1)}
-    return Exam(
+    return Parts(
         dce=Dce(volumes[found.start :], grid, found.times_s),
-        patient_id=phases[0].absolute().parent.name,
-        series=tuple(f"{file.name}: {why}" for file, why in (used | reasons).items()),
         assumptions=(*(found.assumptions or [_NO_TIMES]), *mended),
         flags=found.flags,
     )
+
+
+def read_dwi(files: DiffusionFiles, given: Sequence[float] | None) -> Parts:
+    """Read the diffusion series, or say that its b-values are unknown."""
+    if not (b_values := given or files.b_values()):
+        return Parts(no_diffusion=files.question)
+    volumes, grid, _ = _stack(files.dwi)
+    return weighted_series(volumes, grid, b_values, Acquisition())
+
+
+def read_adc(file: Path) -> Parts:
+    return adc_map(read_volume(file), file.name)
 
 
 def _stack(files: Sequence[Path]) -> tuple[NDArray[Any], Grid, tuple[str, ...]]:
@@ -47,7 +55,7 @@ def _stack(files: Sequence[Path]) -> tuple[NDArray[Any], Grid, tuple[str, ...]]:
         except GridError:
             raise GridError(
                 f"{file.name} lies on another grid than {files[0].name}. "
-                "Resample the phases to one grid, or move out the file if it is no phase."
+                "Resample them to one grid, or move out the file if it is not of that series."
             ) from None
         if array.dtype.kind != "f":
             short = array.max() < 2**15 and array.min() >= -(2**15)

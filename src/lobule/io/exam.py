@@ -9,12 +9,14 @@ from pathlib import Path
 
 from lobule.core import Exam
 from lobule.errors import InputError
-from lobule.io.converted import read_converted_exam
-from lobule.io.dicom.choose import NoDce
-from lobule.io.dicom.exam import read_dicom_exam, visit_name
+from lobule.io import converted
+from lobule.io.dicom.exam import read_dicom_adc, read_dicom_exam, visit_name
 from lobule.io.dicom.frames import is_dicom, quiet, read_frames
+from lobule.io.diffusion import BValues, read_b_values
+from lobule.io.diffusion_files import diffusion_among
 from lobule.io.images import is_image_file
-from lobule.io.phase_files import exam_name
+from lobule.io.parts import Parts, or_no_diffusion
+from lobule.io.phase_files import exam_name, sort_files
 from lobule.io.walk import walk
 
 PathLike = str | os.PathLike[str]
@@ -24,42 +26,94 @@ def load_exam(
     path: PathLike | Sequence[PathLike],
     *,
     times_s: Sequence[float] | None = None,
+    b_values: BValues | None = None,
     series: Collection[int] = (),
     study_uid: str = "",
+    dwi: PathLike | None = None,
+    adc: PathLike | None = None,
 ) -> Exam:
-    """Read the DCE series of one exam. `exam.series` says what was chosen, and why.
+    """Read the DCE and diffusion series of one exam. `exam.series` says what was chosen, and why.
+
+    One of the two is enough. `exam.lacks("diffusion")` says why `exam.dwi` and `exam.adc` are None.
 
     Parameters
     ----------
     path
         A folder of DICOM, with any other series beside the wanted ones; a folder of NIfTI or NRRD
-        phases; one 4D file; or a list of files, in which NIfTI and NRRD phases are in order.
+        files; one 4D file; or a list of files, in which NIfTI and NRRD phases are in order.
     times_s
         Seconds from injection to the centre of each phase, in place of what the headers give. The
         pre-contrast time is 0 or less, and may be left out.
+    b_values
+        One for each diffusion volume in stored order, or a .bval file, in place of the headers'.
     series
-        The SeriesNumbers of the DCE phases, in place of lobule's choice.
+        The SeriesNumbers of the DCE phases, of the diffusion series or of both, in place of
+        lobule's choice.
     study_uid
         The StudyInstanceUID to read, when the files hold several exams.
+    dwi, adc
+        A file or folder of the diffusion series, or of an ADC map, in place of what `path` has.
     """
-    roots = [path] if isinstance(path, str | os.PathLike) else path
-    files = [file for root in roots for file in walk(Path(root))]
+    roots = [Path(root) for root in ([path] if isinstance(path, str | os.PathLike) else path)]
+    b = None if b_values is None else read_b_values(b_values)
+    given = _given_adc(Path(adc)) if adc else _given_dwi(Path(dwi), b) if dwi else None
+    apart = {Path(file).resolve() for each in (dwi, adc) if each for file in walk(Path(each))}
+    every = [file for root in roots for file in walk(root)]
+    files = [file for file in every if not (apart and Path(file).resolve() in apart)]
     images = [Path(file) for file in files if is_image_file(file)]
-    if dicom := [file for file in files if is_dicom(file)]:
-        try:
-            return read_dicom_exam(dicom, times_s, series, study_uid)
-        except NoDce:
-            if len(images) < 2:
-                raise
-    if not images:
+    dicom = [file for file in files if is_dicom(file)]
+    if not (dicom or images or files != every):
         raise InputError(
             f"There are no DICOM, NIfTI or NRRD images in {roots[0]}. "
             "Give the folder that holds the exam, unpacked if it came as an archive."
         )
-    exam = read_converted_exam(images, times_s, in_order=len(roots) == len(images) > 1)
-    return (
-        replace(exam, patient_id=exam_name(Path(roots[0]).resolve())) if len(roots) == 1 else exam
-    )
+    b = None if given else b
+    parts = read_dicom_exam(dicom, times_s, b, series, study_uid) if dicom else Parts()
+    if images and not parts.dce and (not dicom or len(images) > 1):
+        found = _read_images(images, times_s, b, listed=len(roots) == len(images) > 1)
+        parts = found if found.dce or not dicom else parts | found
+    if given:
+        parts = replace(parts, dwi=None, adc=None) | given
+    named = roots[0].resolve() if len(roots) == 1 else roots[0].absolute().parent
+    return (parts if parts.dicom_files else parts | Parts(patient_id=exam_name(named))).exam()
+
+
+def _read_images(
+    files: Sequence[Path],
+    times_s: Sequence[float] | None,
+    b_values: Sequence[float] | None,
+    *,
+    listed: bool,
+) -> Parts:
+    found = sort_files(files, in_order=listed, weighted=bool(b_values) and times_s is None)
+    parts = Parts(series=found.lines)
+    if found.phases:
+        parts |= converted.read_phases(found.phases, times_s)
+    if found.diffusion.dwi and b_values:
+        parts |= converted.read_dwi(found.diffusion, b_values)
+    elif found.diffusion.dwi:
+        parts |= or_no_diffusion(converted.read_dwi, found.diffusion, None)
+    if found.diffusion.adc:
+        parts |= or_no_diffusion(converted.read_adc, found.diffusion.adc)
+    return parts
+
+
+def _given_dwi(path: Path, b_values: Sequence[float] | None) -> Parts:
+    files = list(walk(path))
+    if images := [Path(file) for file in files if is_image_file(file)]:
+        parts = converted.read_dwi(diffusion_among(images, known=True), b_values)
+        parts |= Parts(series=(f"{path.name}: used, for diffusion",))
+    else:
+        parts = read_dicom_exam(filter(is_dicom, files), None, b_values, (), "")
+    if not parts.dwi:
+        raise InputError(parts.no_diffusion or f"{path.name} is no diffusion series. Check it.")
+    return replace(parts, dce=None, no_dce="")
+
+
+def _given_adc(path: Path) -> Parts:
+    if not is_image_file(path):
+        return read_dicom_adc(filter(is_dicom, walk(path)))
+    return converted.read_adc(path) | Parts(series=(f"{path.name}: used, as the ADC map",))
 
 
 def identify(path: PathLike, study_uid: str = "") -> tuple[str, str]:

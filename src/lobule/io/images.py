@@ -43,6 +43,10 @@ def is_image_file(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith(SUFFIXES)
 
 
+def stem(file: Path) -> str:
+    return next(file.name[: -len(end)] for end in SUFFIXES if file.name.lower().endswith(end))
+
+
 def read_image(path: str | os.PathLike[str]) -> ImageFile:
     path = Path(path)
     if not path.is_file():

@@ -4,10 +4,12 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from lobule.errors import InputError
-from lobule.io.images import SUFFIXES, is_image_file, volume_count
+from lobule.io.diffusion_files import DiffusionFiles, diffusion_among
+from lobule.io.images import is_image_file, stem, volume_count
 from lobule.io.phase_names import check_names, post_number, says_post, says_pre, words
 
 _MASK = r"masks?|seg\w*|labels?|roi|voi|gt|tumou?r|lesion"
@@ -19,8 +21,13 @@ _FIX = "Name them like pre, post1, post2 or dce_0, dce_1, dce_2, or join them in
 _SEVERAL = "Give one exam's files, or list them all with `lobule scan` and run `lobule extract`."
 
 
-def stem(file: Path) -> str:
-    return next(file.name[: -len(end)] for end in SUFFIXES if file.name.lower().endswith(end))
+@dataclass(frozen=True)
+class ExamFiles:
+    """The DCE phases in order, the diffusion files, and a line on every file."""
+
+    phases: list[Path]
+    diffusion: DiffusionFiles
+    lines: tuple[str, ...]
 
 
 def exam_name(path: Path) -> str:
@@ -51,6 +58,11 @@ def masks_among(files: Sequence[Path], *, tumors: bool = False) -> list[Path]:
     return masks if tumors else masks + tissues
 
 
+def images_among(files: Sequence[Path]) -> list[Path]:
+    masks = masks_among(files)
+    return [file for file in files if file not in masks]
+
+
 def split_exams(files: Sequence[Path], depth: int = 1) -> dict[str, list[Path]]:
     """Sort one folder's files by the start of their names, if that tells exams apart.
 
@@ -72,6 +84,31 @@ def split_exams(files: Sequence[Path], depth: int = 1) -> dict[str, list[Path]]:
         for start, group in groups.items()
         for inner, own in split_exams(group, depth + 1).items()
     }
+
+
+def sort_files(
+    files: Sequence[Path], *, in_order: bool = False, weighted: bool = False
+) -> ExamFiles:
+    """Say what each of one exam's files is. The phases among them may be known to be `in_order`.
+
+    With `weighted`, there is a diffusion series, even if no name says so.
+    """
+    images = list(files) if in_order or len(files) == 1 else images_among(files)
+    diffusion = diffusion_among(images)
+    if weighted and not diffusion.reasons and (in_order or len(images) == 1):
+        diffusion = diffusion_among(images, known=True)
+    if not in_order and diffusion.reasons and len(split_exams(files)) > 1:
+        raise InputError(f"The images are of several exams. {_SEVERAL}")
+    rest = [file for file in files if file not in diffusion.reasons]
+    left = [file for file in images if file in rest]
+    phases, reasons = rest, {}
+    if diffusion.reasons and sum(map(volume_count, set(left) - set(_named(files, _OTHER)))) < 2:
+        phases, reasons = [], dict.fromkeys(rest, "not used")
+    elif not (in_order or len(rest) == 1):
+        phases, reasons = order_phases(rest)
+    used = {file: f"used, as DCE file {i} of {len(phases)}" for i, file in enumerate(phases, 1)}
+    told = used | diffusion.reasons | reasons
+    return ExamFiles(phases, diffusion, tuple(f"{file.name}: {why}" for file, why in told.items()))
 
 
 def order_phases(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
@@ -111,8 +148,9 @@ def _is_pre(file: Path, n_runs: int) -> bool:
 
 def _could_be_exam(files: Sequence[Path]) -> bool:
     one_phase = len(files) < 3 and all(says_pre(stem(file)) for file in files)
-    dynamic = any(volume_count(file) > 1 for file in files)
-    return dynamic or (len(files) - len(masks_among(files)) > 1 and not one_phase)
+    images = images_among(files)
+    whole = any(volume_count(file) > 1 for file in files) or diffusion_among(images).adc
+    return bool(whole) or (len(images) > 1 and not one_phase)
 
 
 def _named(files: Sequence[Path], pattern: str) -> list[Path]:

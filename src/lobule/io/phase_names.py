@@ -1,4 +1,4 @@
-"""What the name of a series or file says about its place in a DCE exam."""
+"""What the name of a series or file says about its kind, and its place in a DCE exam."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,17 @@ _PRE = {"pre", "precontrast", "precon", "pregad", "baseline", "native", "nativ",
 _POST = {"post", "postcontrast", "postcon", "postgad"}
 _NUMBERED = re.compile(r"(?<![a-z])ph(\d+)[/_]|(?<![a-z0-9])(\d+)(?:st|nd|rd|th)(?![a-z])")
 _COUNTED = re.compile(r"post(?:contrast)?[ _-]?(\d)$", re.IGNORECASE)
+
+
+def any_word(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9])({pattern})(?![a-z])", re.IGNORECASE)
+
+
+SAYS_DWI = any_word(r"e?dwi?|dwibs|dwssfse|dti|diff(usion)?|tracew?|resolve")
+SAYS_ADC = any_word(r"d?adc(map)?|apparent.diffusion\w*")
+SAYS_COMPUTED = any_word(
+    r"syn|synth\w*|calc(ulated)?|computed|[cs]dwi|eadc|exp(onential)?|fa|colfa|aniso\w*|tensor|mask"
+)
 
 
 def words(name: str) -> list[str]:

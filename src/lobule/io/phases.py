@@ -49,7 +49,7 @@ def select_phases(
     The user's times settle which those are; or else the volumes' `names`; or else the images. The
     times may leave out the pre-contrast ones.
     """
-    tissue, flags = _tissue(volumes), {}
+    tissue, flags = tissue_sample(volumes), {}
     times = None if times_s is None else np.array(times_s, dtype=float).ravel()
     if times is not None and len(times) == len(volumes):
         start = max(int(np.count_nonzero(times <= 0)) - 1, 0)
@@ -101,7 +101,7 @@ def _enhancing(tissue: NDArray[np.float64]) -> NDArray[np.float64]:
     return (ratio > _STRONG_RISE).mean(axis=1) - (ratio < 1 / _STRONG_RISE).mean(axis=1)
 
 
-def _tissue(volumes: NDArray[Any]) -> NDArray[np.float64]:
+def tissue_sample(volumes: NDArray[Any]) -> NDArray[np.float64]:
     """Return a (volume, voxel) sample of the brighter voxels, chosen on all volumes alike."""
     step = max(1, round((volumes[0].size / _SAMPLE_VOXELS) ** (1 / 3)))
     sample = volumes[:, ::step, ::step, ::step].reshape(len(volumes), -1).astype(float)

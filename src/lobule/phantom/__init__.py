@@ -2,6 +2,7 @@
 
 from lobule.phantom.anatomy import Tissue
 from lobule.phantom.dicom import write_dicom
-from lobule.phantom.simulation import Phantom, simulate, storage_orders
+from lobule.phantom.simulation import simulate, storage_orders
+from lobule.phantom.truth import Phantom
 
 __all__ = ["Phantom", "Tissue", "simulate", "storage_orders", "write_dicom"]

@@ -1,6 +1,8 @@
 """A simulated exam as the files that a scanner would export."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,60 +10,91 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lobule.core import Exam
+from lobule.core import Dce, Dwi, Exam
+from lobule.core.exam import SIMULATOR
 from lobule.errors import InputError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-MANUFACTURER = "lobule simulator"
-
 _INJECTION = datetime(2000, 1, 1, 10)
+_DIFFUSION_SERIES = 200
+
+Headers = Iterator[tuple[str, dict[Any, Any]]]
+"""For each volume, the name of its series and its own tags."""
 
 
 def write_dicom(exam: Exam, folder: str | Path, *, one_series: bool = False) -> None:
     """Write a simulated exam as MR Image Storage files: a series per phase, or all in one.
 
     InstanceNumber follows the stored order. AcquisitionTime is the start of each phase, and the
-    injection is at the start of the first phase after contrast. Equal exams give equal files.
+    injection is at the start of the first phase after contrast. Diffusion is a further series.
+    Equal exams give equal files.
     """
     from pydicom.uid import generate_uid
 
-    dce = exam.known_dce()
-    if not exam.simulated or dce.times_s is None or dce.array.dtype != np.uint16:
+    scans = [scan for scan in (exam.dce, exam.dwi) if scan]
+    timed = not exam.dce or exam.dce.times_s is not None
+    if not (exam.simulated and timed and scans and all(s.array.dtype == np.uint16 for s in scans)):
         raise InputError("write_dicom takes an exam from lobule.phantom.simulate, and no other.")
-    content = hashlib.sha256(dce.array[-1].tobytes() + dce.grid.affine.tobytes()).hexdigest()
+    content = hashlib.sha256(scans[0].array[-1].tobytes() + exam.grid.affine.tobytes()).hexdigest()
 
     def uid(*parts: object) -> str:
         return generate_uid(entropy_srcs=[content, exam.patient_id, exam.exam_id, repr(parts)])
 
-    image = _shared_header(exam)
-    image.StudyInstanceUID = uid("study")
-    image.FrameOfReferenceUID = dce.grid.frame_of_reference or uid("frame")
-    for phase, volume in enumerate(dce.array):
-        name = "dyn" if one_series else f"dyn_post{phase}" if phase else "dyn_pre"
-        image.SeriesNumber = 1 if one_series else phase + 1
-        image.SeriesInstanceUID = uid(name)
-        image.SeriesDescription = f"SIMULATED {name.replace('_', ' ')}"
-        image.AcquisitionNumber = image.TemporalPositionIdentifier = phase + 1
-        start = _INJECTION + timedelta(seconds=dce.times_s[phase] - dce.times_s[1])
-        image.AcquisitionTime = image.ContentTime = f"{start:%H%M%S.%f}"
-        series = Path(folder) / f"{image.SeriesNumber:03}_{name}"
-        series.mkdir(parents=True, exist_ok=True)
-        for index, pixels in enumerate(volume):
-            image.InstanceNumber = index + 1 + (phase * len(volume) if one_series else 0)
-            image.SOPInstanceUID = uid(name, phase, index)
-            image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
-            image.ImagePositionPatient = _decimals(dce.grid.to_patient((index, 0, 0)))
-            image.add_new("PixelData", "OW", pixels.astype("<u2").tobytes())
-            image.save_as(series / f"{image.InstanceNumber:04}.dcm", enforce_file_format=True)
+    for scan in scans:
+        image = _shared_header(exam, scan)
+        image.StudyInstanceUID = uid("study")
+        image.FrameOfReferenceUID = exam.grid.frame_of_reference or uid("frame")
+        headers = _phases(scan, one_series) if isinstance(scan, Dce) else _weightings(scan)
+        counts: Counter[str] = Counter()
+        for position, (volume, (name, tags)) in enumerate(zip(scan.array, headers, strict=True)):
+            image.update(tags)
+            image.SeriesInstanceUID = uid(name)
+            image.SeriesDescription = f"SIMULATED {name.replace('_', ' ')}"
+            series = Path(folder) / f"{image.SeriesNumber:03}_{name}"
+            series.mkdir(parents=True, exist_ok=True)
+            for index, pixels in enumerate(volume):
+                counts[name] += 1
+                image.InstanceNumber = counts[name]
+                image.SOPInstanceUID = uid(name, position, index)
+                image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
+                image.ImagePositionPatient = _decimals(scan.grid.to_patient((index, 0, 0)))
+                image.add_new("PixelData", "OW", pixels.astype("<u2").tobytes())
+                image.save_as(series / f"{image.InstanceNumber:04}.dcm", enforce_file_format=True)
 
 
-def _shared_header(exam: Exam) -> "Dataset":
+def _phases(dce: Dce, one_series: bool) -> Headers:
+    times = dce.known_times_s()
+    for phase, time in enumerate(times):
+        start = f"{_INJECTION + timedelta(seconds=time - times[1]):%H%M%S.%f}"
+        tags = {
+            "SeriesNumber": 1 if one_series else phase + 1,
+            "AcquisitionNumber": phase + 1,
+            "TemporalPositionIdentifier": phase + 1,
+            "NumberOfTemporalPositions": len(times),
+            "AcquisitionTime": start,
+            "ContentTime": start,
+        }
+        yield "dyn" if one_series else f"dyn_post{phase}" if phase else "dyn_pre", tags
+
+
+def _weightings(dwi: Dwi) -> Headers:
+    tags = {
+        "SeriesNumber": _DIFFUSION_SERIES,
+        "ImageType": ["ORIGINAL", "PRIMARY", "DIFFUSION"],
+        "ScanningSequence": ["EP", "SE"],
+        "SequenceVariant": "NONE",
+        "MRAcquisitionType": "2D",
+    }
+    return (("dwi", tags | {"DiffusionBValue": b}) for b in dwi.b_values.tolist())
+
+
+def _shared_header(exam: Exam, series: Dce | Dwi) -> "Dataset":
     from pydicom import Dataset, FileMetaDataset
     from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
 
-    grid, scan = exam.grid, exam.acquisition
+    grid, scan = series.grid, series.acquisition
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -86,7 +119,7 @@ def _shared_header(exam: Exam) -> "Dataset":
         "AccessionNumber": "",
         "ReferringPhysicianName": "",
         "PositionReferenceIndicator": "",
-        "Manufacturer": MANUFACTURER,
+        "Manufacturer": SIMULATOR,
         "MagneticFieldStrength": scan.field_strength_t,
         "ScanningSequence": "GR",
         "SequenceVariant": "SP",
@@ -98,7 +131,6 @@ def _shared_header(exam: Exam) -> "Dataset":
         "FlipAngle": scan.flip_angle_deg,
         "ContrastBolusAgent": scan.contrast_agent,
         "ContrastBolusVolume": scan.contrast_volume_ml,
-        "NumberOfTemporalPositions": len(exam.known_dce().array),
         "SliceThickness": _decimals(grid.spacing_mm)[0],
         "PixelSpacing": _decimals(grid.spacing_mm[1:]),
         "ImageOrientationPatient": _decimals(grid.directions.T[[2, 1]]),

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lobule.core import Acquisition, Dce, Grid
+from lobule.core.exam import SIMULATOR
 from lobule.imaging.kinetics.concentration import spgr_signal
 from lobule.imaging.kinetics.tofts import tofts_curve
-from lobule.phantom.dicom import MANUFACTURER
 from lobule.phantom.fields import Field, coordinates, smooth_noise
 from lobule.phantom.physiology import FAT, KTRANS, T10_MS, VE, VP, WATER, Materials
 
@@ -65,7 +65,7 @@ def acquire(materials: Materials, grid: Grid, protocol: Protocol, rng: np.random
         magnitude = np.sqrt((image * gain + noise[0]) ** 2 + noise[1] ** 2)
         phases[phase] = np.minimum(magnitude + 0.5, 65535)
     acquisition = Acquisition(
-        manufacturer=MANUFACTURER,
+        manufacturer=SIMULATOR,
         field_strength_t=protocol.field_strength_t,
         repetition_time_ms=protocol.repetition_time_ms,
         echo_time_ms=1.5,

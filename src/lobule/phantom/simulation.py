@@ -1,7 +1,7 @@
 """One call that makes an exam and its truth."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import permutations, product
 from typing import Literal, TypeVar
 
@@ -12,83 +12,17 @@ from scipy.spatial.transform import Rotation
 from lobule.core import Box, Exam, Grid, Mask, Volume
 from lobule.errors import InputError
 from lobule.phantom import physiology
-from lobule.phantom.anatomy import Build, Tissue, draw_anatomy
+from lobule.phantom.anatomy import Build, draw_anatomy
+from lobule.phantom.diffusion import acquire_diffusion, coarser_grid, true_adc
 from lobule.phantom.fields import coordinates
 from lobule.phantom.scanner import Protocol, acquire
-from lobule.phantom.tumor import NECROTIC, draw_tumor, loose_window
+from lobule.phantom.truth import Phantom, Side
+from lobule.phantom.tumor import draw_tumor, loose_window
 
 T = TypeVar("T")
-Side = Literal["left", "right"]
 
 MAX_VOXELS = 100_000_000
 MAX_PHASES = 100
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Phantom:
-    """A simulated exam and its truth, all on the exam's grid as it lies in the first post phase.
-
-    Attributes
-    ----------
-    tissues
-        The `Tissue` of each voxel, or the one that the tumor replaced.
-    habitats
-        1 persistent, 2 plateau, 3 wash-out, 4 necrotic; 0 outside the tumor.
-    box
-        A loose box round the tumor, as a reader would draw it; None without a tumor.
-    side
-        The tumor's breast; None without a tumor.
-    shifts_mm
-        How far the patient lies from her place in the first post phase, as (phase, LPS).
-    """
-
-    exam: Exam
-    tissues: Volume
-    habitats: Volume
-    box: Box | None
-    side: Side | None
-    shifts_mm: NDArray[np.float64]
-    fat_suppressed: bool
-    materials: physiology.Materials
-
-    @cached_property
-    def tumor(self) -> Mask:
-        """The whole tumor, with its necrotic core."""
-        return Mask(self.habitats.array, self.habitats.grid)
-
-    @property
-    def necrosis(self) -> Mask:
-        return Mask(self.habitats.array == NECROTIC, self.habitats.grid)
-
-    @property
-    def breast(self) -> Mask:
-        """Everything in front of the chest muscles, with the skin."""
-        labels = self.tissues.array
-        return Mask((labels >= Tissue.SKIN) & (labels <= Tissue.NODE), self.tissues.grid)
-
-    @property
-    def fgt(self) -> Mask:
-        """Fibroglandular tissue, without the tumor."""
-        return Mask((self.tissues.array == Tissue.GLAND) & ~self.tumor.array, self.tissues.grid)
-
-    @property
-    def ktrans_per_min(self) -> Volume:
-        return self._map(physiology.KTRANS)
-
-    @property
-    def ve(self) -> Volume:
-        return self._map(physiology.VE)
-
-    @property
-    def vp(self) -> Volume:
-        return self._map(physiology.VP)
-
-    @property
-    def t10_ms(self) -> Volume:
-        return self._map(physiology.T10_MS)
-
-    def _map(self, column: int) -> Volume:
-        return Volume(self.materials.paint(self.materials.table[:, column]), self.tissues.grid)
 
 
 def simulate(
@@ -112,10 +46,15 @@ def simulate(
     snr: float | None = None,
     bias: float | None = None,
     motion_mm: float = 0.0,
+    b_values: Sequence[float] = (),
+    dce: bool = True,
+    tumor_adc: float | None = None,
+    adc_spread: float | None = None,
+    distortion_mm: float = 0.0,
     anatomy: Volume | None = None,
     patient_id: str | None = None,
 ) -> Phantom:
-    """Simulate a breast DCE exam. Whatever is left as None is drawn from `random_state`.
+    """Simulate a breast exam. Whatever is left as None is drawn from `random_state`.
 
     Parameters
     ----------
@@ -141,6 +80,14 @@ def simulate(
         The signal-to-noise ratio of gland before contrast, and the SD of the coil's log gain.
     motion_mm
         How far the patient moves between the pre-contrast phase and the next.
+    b_values, dce
+        Give b-values, such as (0, 800), to add a diffusion series on a coarser grid of its own.
+        Without `dce` it is the only series, and takes the exam's grid.
+    tumor_adc, adc_spread
+        The living tumor's mean ADC in 10^-6 mm2/s, and the SD of its logarithm. By default they
+        follow `aggressiveness`.
+    distortion_mm
+        How far the diffusion images are displaced towards the back.
     anatomy
         `Tissue` labels to use in place of a random body, with the sternum near the origin. Its
         grid replaces `plane`, `bilateral`, `spacing_mm` and `tilt_deg`.
@@ -163,6 +110,9 @@ def simulate(
         snr=(snr, 1, np.inf),
         bias=(bias, 0, 1),
         motion_mm=(motion_mm, 0, 30),
+        tumor_adc=(tumor_adc, 100, 3000),
+        adc_spread=(adc_spread, 0, 1),
+        distortion_mm=(distortion_mm, -30, 30),
     )
     _check_choices(
         tumor=(tumor, ("mass", "non-mass", True, False)),
@@ -170,7 +120,8 @@ def simulate(
         plane=(plane, ("axial", "sagittal", None)),
     )
     # Every default is drawn even when it is not used, so that one setting changes one thing.
-    rng, body_rng, tumor_rng, tissue_rng, scan_rng = np.random.default_rng(random_state).spawn(5)
+    streams = np.random.default_rng(random_state).spawn(6)
+    rng, body_rng, tumor_rng, tissue_rng, scan_rng, adc_rng = streams
     aggressiveness = _given(aggressiveness, rng.uniform())
     diameter_mm = _given(diameter_mm, (14 + 16 * aggressiveness) * rng.lognormal(0, 0.15))
     side = _given(side, "left" if rng.uniform() < 0.5 else "right")
@@ -219,15 +170,34 @@ def simulate(
         rng=tissue_rng,
     )
     stored = storage_orders(anatomy.grid)[storage]
-    dce = acquire(materials, anatomy.grid, protocol, scan_rng).on(stored)
-    habitats = habitats.on(stored)
+    phases = acquire(materials, anatomy.grid, protocol, scan_rng).on(stored) if dce else None
+    anatomy_stored, habitats, adc, dwi = anatomy.on(stored), habitats.on(stored), None, None
+    if len(b_values):
+        tumor_adc = _given(tumor_adc, (1250 - 400 * aggressiveness) * adc_rng.lognormal(0, 0.08))
+        adc_spread = _given(adc_spread, 0.08 + 0.12 * aggressiveness)
+        adc = true_adc(anatomy, habitats.on(anatomy.grid), tumor_adc, adc_spread, adc_rng).on(
+            stored
+        )
+        dwi = acquire_diffusion(
+            anatomy_stored,
+            habitats,
+            adc,
+            coarser_grid(stored) if dce else stored,
+            b_values=b_values,
+            snr=2 * protocol.snr,
+            distortion_mm=distortion_mm,
+            field_strength_t=protocol.field_strength_t,
+            rng=adc_rng,
+        )
     return Phantom(
         exam=Exam(
-            dce=replace(dce, array=np.ascontiguousarray(dce.array)),
+            dce=phases and replace(phases, array=np.ascontiguousarray(phases.array)),
+            dwi=dwi,
             patient_id=_given(patient_id, f"SIM-{random_state:04}"),
             simulated=True,
         ),
-        tissues=anatomy.on(stored),
+        tissues=anatomy_stored,
+        adc=adc,
         habitats=habitats,
         box=Box.around(loose_window(Mask(habitats.array, stored), tumor_rng)) if tumor else None,
         side=side if tumor else None,

@@ -4,6 +4,7 @@ from lobule.features import (
     background,
     burden,
     combine,
+    diffusion,
     enhancement,
     ibsi,
     kinetic,
@@ -27,6 +28,7 @@ from lobule.features.sources import (
     tissues,
     upright,
 )
+from lobule.features.sources.diffusion import Adc, LesionAdc, OnAdc
 from lobule.features.texture import haralick
 from lobule.imaging import filters
 
@@ -41,6 +43,8 @@ KINDS: dict[str, type] = {
     "subtraction": maps.Subtraction,
     "percent_enhancement": maps.PercentEnhancement,
     "ser": maps.Ser,
+    "adc": Adc,
+    "lesion_adc": LesionAdc,
     "tofts": kinetics.Tofts,
     "tofts_map": kinetics.ToftsMap,
     "cam_cm": habitats.CamCm,
@@ -53,6 +57,7 @@ KINDS: dict[str, type] = {
     "spectral_contour": outlines.SpectralContour,
     "functional_tumor": burden.FunctionalTumor,
     "other_candidates": regions.OtherCandidates,
+    "on_adc": OnAdc,
     "necrosis": regions.Necrosis,
     "habitats": habitats.Habitats,
     "habitat": habitats.Habitat,
@@ -67,6 +72,7 @@ KINDS: dict[str, type] = {
     "enhancement": enhancement.Enhancement,
     "curve_classes": enhancement.CurveClasses,
     "background": background.Background,
+    "adc_summary": diffusion.AdcSummary,
     "motion": background.Motion,
     # Whole feature sets
     "radiomics": radiomics.Radiomics,

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from lobule import settings
 from lobule.core import Mask, Volume
-from lobule.errors import InputError
+from lobule.core.exam import Images
+from lobule.errors import InputError, Undefined
 from lobule.features.case import Case, Family, Source
 from lobule.features.combine import measure_or_missing
 from lobule.features.sources.motion import MotionCorrection
@@ -47,12 +48,15 @@ class Group:
 class Recipe:
     """Named features, the masks and maps worth saving, and a study protocol.
 
+    An exam without the images that it `needs` is not measured.
+
     >>> Recipe.load("summary", ["min_neighbors=9"]).describe()[0].name
     'summary.volume_ml'
     """
 
     name: str
     description: str = ""
+    needs: Images = "dce"
     notes: tuple[str, ...] = ()
     prepare: Source[Case] = field(default_factory=MotionCorrection)
     tumor: Source[Mask] = field(default_factory=Tumor)
@@ -94,6 +98,7 @@ class Recipe:
         return cls(
             name=table["name"],
             description=table["description"],
+            needs=table["needs"],
             notes=tuple(map(str, table["notes"])),
             prepare=build("prepare", table["prepare"]),
             tumor=sources["tumor"],
@@ -113,6 +118,7 @@ class Recipe:
             "format_version": FORMAT_VERSION,
             "name": self.name,
             "description": self.description,
+            "needs": self.needs,
             "notes": list(self.notes),
             "prepare": dump(self.prepare),
             "sources": {"tumor": dump(self.tumor)},
@@ -149,6 +155,10 @@ class Recipe:
 
     def measure(self, case: Case) -> dict[str, float]:
         """Return every feature by column name. An undefined one is `Missing`."""
+        if why := case.exam.lacks(self.needs):
+            return dict.fromkeys(
+                (f.name for f in self._columns), Missing(str(Undefined.because(why)))
+            )
         case = self.prepared(case)
         return {
             f"{self.name}.{name}": value

@@ -4,7 +4,9 @@ import os
 import re
 import tomllib
 from pathlib import Path
+from typing import get_args
 
+from lobule.core.exam import Images
 from lobule.errors import InputError
 from lobule.settings import Table, suggest
 
@@ -16,6 +18,7 @@ _OUTLINE: dict[str, type] = {
     "format_version": int,
     "name": str,
     "description": str,
+    "needs": str,
     "notes": list,
     "prepare": dict,
     "sources": dict,
@@ -67,6 +70,9 @@ def outlined(table: Table) -> Table:
     table = {key: kind() for key, kind in _OUTLINE.items()} | table
     if table["format_version"] > FORMAT_VERSION:
         raise InputError("The recipe was written for a newer lobule. Upgrade lobule to use it.")
+    needs = table["needs"].lower() or "dce"
+    if needs not in get_args(Images):
+        raise InputError(f"A recipe cannot need {needs!r}. {suggest(needs, get_args(Images))}")
     for name in (table["name"], *table["masks"], *table["maps"]):
         if not _NAME.fullmatch(name):
             raise InputError(
@@ -76,6 +82,7 @@ def outlined(table: Table) -> Table:
         if not isinstance(group, dict):
             raise InputError(f"features.{label} must be a table, as in [features.{label}].")
     return table | {
+        "needs": needs,
         "prepare": {"kind": "motion_correction"} | table["prepare"],
         "sources": {"tumor": {"kind": "tumor"}} | table["sources"],
         "features": {

@@ -11,7 +11,7 @@ from PIL import Image
 from lobule import store
 from lobule.report import exam_plots as plots
 from lobule.report.page import data_uri, figure, svg_uri, write_page
-from lobule.report.saved import SavedExam
+from lobule.report.saved import DIFFUSION, SavedExam
 from lobule.report.viewer import viewer_data
 from lobule.schema import RESULT_MARK
 
@@ -23,16 +23,17 @@ KEY_NUMBERS = {
     "summary.enhancement_first_percent": "First enhancement",
     "summary.ser_median": "Median SER",
     "summary.washout_fraction": "Wash-out share",
+    "summary.adc_mean": "Mean ADC",
 }
+_PANEL_INCHES, _COLOR_BAR_INCHES = 2.95, 0.8
 
 
 def write_exam_report(folder: Path) -> None:
     """Write report.html, and the picture for the review page, from a folder's saved results."""
     saved = SavedExam.load(folder)
-    overview = _overview(saved)
-    with store.atomic(folder / THUMBNAIL) as thumbnail:
-        wide, high = overview.size
-        overview.crop((0, 0, int(wide * 0.708), high)).reduce(2).save(thumbnail, "JPEG", quality=75)
+    overview, thumbnail = _overview(saved)
+    with store.atomic(folder / THUMBNAIL) as partial_file:
+        thumbnail.save(partial_file, "JPEG", quality=75)
     buffer = io.BytesIO()
     overview.save(buffer, "JPEG", quality=92, subsampling=0)
     exam, reasons = saved.exam, defaultdict(list)
@@ -44,7 +45,7 @@ def write_exam_report(folder: Path) -> None:
         title=f"{exam['patient']}, exam {exam['exam']}",
         simulated=exam["simulated"],
         exam=exam,
-        has_tumor="curves/tumor" in saved.arrays,
+        has_tumor=bool(exam["tumor_ml"]),
         key_numbers=KEY_NUMBERS,
         values=saved.merged("values"),
         units=saved.merged("units"),
@@ -52,7 +53,8 @@ def write_exam_report(folder: Path) -> None:
         reasons=reasons,
         slice_number=saved.arrays["lesion/numbers"][saved.arrays["lesion/center"]],
         overview=data_uri(buffer.getvalue(), "image/jpeg"),
-        curves=_curves(saved),
+        scenes=saved.scenes,
+        curves=_curves(saved) if exam["n_phases"] else [],
         viewer=viewer_data(saved),
     )
 
@@ -72,22 +74,42 @@ def _curves(saved: SavedExam) -> list[tuple[str, str]]:
     return figures
 
 
-def _overview(saved: SavedExam) -> Image.Image:
+def _panels(saved: SavedExam) -> dict[str, Callable[..., None]]:
+    """Return the pictures of the overview by title. The review page shows all but the last."""
+    plot, maps = plots.plot_slice, saved.under("lesion/maps/")
+    if "projection" not in saved.arrays:
+        weighted = "Highest b-value" if "lesion/weighted" in saved.arrays else "ADC"
+        return {
+            f"{weighted}, whole slice": partial(plot, scene="whole", weighted=True),
+            weighted: partial(plot, weighted=True),
+            "ADC, with the tumor": plot,
+            "ADC in the tumor": partial(plot, map="adc" if "adc" in maps else ""),
+        }
+    panels: dict[str, Callable[..., None]] = {
+        "Projection of the subtraction": plots.plot_projection,
+        "After contrast": partial(plot, scene="whole"),
+        "Subtraction, with the tumor": partial(plot, subtract=True),
+    }
+    if f"{DIFFUSION}lesion" in saved.scenes:
+        panels["ADC, with the tumor"] = partial(plot, scene=f"{DIFFUSION}lesion")
+    if "ser" in maps:
+        return panels | {"SER (above 1 washes out)": partial(plot, map="ser")}
+    return panels | {"After contrast, with the tumor": plot}
+
+
+def _overview(saved: SavedExam) -> tuple[Image.Image, Image.Image]:
+    """Draw the panels in a row. Return the picture, and its part for the review page."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    with figure(12.5, 3.3, dpi=128) as drawing:
-        projection, whole, lesion, ser = (
-            drawing.add_axes((0.002 + 0.236 * i, 0.025, 0.23, 0.871)) for i in range(4)
-        )
-        plots.plot_projection(saved, projection)
-        plots.plot_slice(saved, whole, scene="whole")
-        plots.plot_slice(saved, lesion, subtract=True)
-        name = "ser" if "lesion/maps/ser" in saved.arrays else ""
-        plots.plot_slice(saved, ser, map=name)
-        projection.set_title("Projection of the subtraction", y=1)
-        whole.set_title("After contrast", y=1)
-        lesion.set_title("Subtraction, with the tumor", y=1)
-        ser.set_title("SER (above 1 washes out)" if name else "After contrast", y=1)
+    panels = _panels(saved)
+    inches = _PANEL_INCHES * len(panels) + _COLOR_BAR_INCHES
+    share = _PANEL_INCHES / inches
+    with figure(inches, 3.3, dpi=128) as drawing:
+        for i, (title, plot) in enumerate(panels.items()):
+            plot(saved, ax := drawing.add_axes((0.002 + share * i, 0.025, 0.975 * share, 0.871)))
+            ax.set_title(title, y=1)
         canvas = FigureCanvasAgg(drawing)
         canvas.draw()
-    return Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    wide, high = canvas.get_width_height()
+    whole = Image.frombuffer("RGBA", (wide, high), canvas.buffer_rgba()).convert("RGB")
+    return whole, whole.crop((0, 0, int(wide * share * (len(panels) - 1)), high)).reduce(2)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.imaging.kinetics.curves import subtraction
-from lobule.report.page import COLORS
-from lobule.report.saved import SavedExam
+from lobule.report.page import COLORS, pretty_unit
+from lobule.report.saved import ADC_RANGE, SavedExam, is_signed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,17 +25,22 @@ MAP_TITLES = {
     "ve": "ve",
     "kep": "kep",
     "vp": "vp",
+    "fgt": "FGT",
+    "ftv": "FTV",
+    "t1": "T1",
     "dhog": "DHoG",
     "dlbp": "DLBP",
 }
 
 
 def map_title(name: str) -> str:
-    return MAP_TITLES.get(name, name.replace("_", " ").capitalize())
+    words = [MAP_TITLES.get(word, word) for word in name.replace("cam_cm", "CAM-CM").split("_")]
+    first = words[0] if words[0] in (*MAP_TITLES.values(), "CAM-CM") else words[0].capitalize()
+    return " ".join([first, *words[1:]])
 
 
 def colormap_name(name: str) -> str:
-    return "RdYlBu_r" if name == "ser" else "viridis"
+    return "RdYlBu_r" if name == "ser" else "RdBu_r" if is_signed(name) else "viridis"
 
 
 def gray_range(image: NDArray[Any]) -> tuple[float, float]:
@@ -44,27 +49,44 @@ def gray_range(image: NDArray[Any]) -> tuple[float, float]:
 
 
 def plot_slice(
-    saved: SavedExam, ax: "Axes", *, scene: str = "lesion", subtract: bool = False, map: str = ""
+    saved: SavedExam,
+    ax: "Axes",
+    *,
+    scene: str = "lesion",
+    subtract: bool = False,
+    weighted: bool = False,
+    map: str = "",
 ) -> None:
     """Draw the tumor's largest slice after contrast with its outline, and a map inside it.
 
-    `scene` is "lesion" or "whole"; maps are drawn on the first.
+    `scene` is "lesion" or "whole"; maps are drawn on the first. Diffusion images are in the scenes
+    "diffusion_lesion" and "diffusion_whole", or without DCE in the plain ones. Those show ADC, or
+    with `weighted` the highest b-value.
     """
     arrays = saved.under(f"{scene}/")
-    center, signal = int(arrays["center"]), arrays["signal"]
-    image = subtraction(*signal[:2, center]) if subtract else signal[1, center]
-    aspect = _show(saved, ax, image, scene)
-    tumor = arrays.get("masks/tumor", np.zeros(signal.shape[1:]))[center] > 0
+    center, window, is_near = int(arrays["center"]), None, scene.endswith("lesion")
+    if (signal := arrays.get("signal")) is not None:
+        image = subtraction(*signal[:2, center]) if subtract else signal[1, center]
+    elif weighted and "weighted" in arrays:
+        image = arrays["weighted"][center]
+    else:
+        image, window = arrays["adc"][center], ADC_RANGE
+    aspect = _show(saved, ax, image, scene, window)
+    tumor = (
+        arrays["masks/tumor"][center] > 0
+        if "masks/tumor" in arrays
+        else np.zeros(image.shape, bool)
+    )
     if map:
         low, high = saved.display_range(map)
         values = np.where(tumor, arrays[f"maps/{map}"][center], np.nan)
         drawn = ax.imshow(values, colormap_name(map), vmin=low, vmax=high, aspect=aspect)
         bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.03, 0, 0.05, 1)))
         if unit := saved.merged("layers")[f"maps/{map}"]:
-            bar.set_label(unit)
+            bar.set_label(pretty_unit(unit))
     else:
-        ax.plot(*_outline(tumor), color=TUMOR_COLOR, linewidth=1.2 if scene == "lesion" else 0.7)
-    if scene == "lesion":
+        ax.plot(*_outline(tumor), color=TUMOR_COLOR, linewidth=1.2 if is_near else 0.7)
+    if is_near:
         length = 10 / arrays["spacing_mm"][2]
         ax.plot([1, 1 + length], [len(image) - 2.5] * 2, color="white", linewidth=2)
         ax.annotate(
@@ -119,14 +141,20 @@ def _time_axis(saved: SavedExam, ax: "Axes") -> NDArray[Any]:
     return np.maximum(times, 0) if times else ax.get_xticks()
 
 
-def _show(saved: SavedExam, ax: "Axes", image: NDArray[Any], scene: str) -> float:
+def _show(
+    saved: SavedExam,
+    ax: "Axes",
+    image: NDArray[Any],
+    scene: str,
+    window: tuple[float, float] | None = None,
+) -> float:
     _, row_mm, column_mm = saved.arrays[f"{scene}/spacing_mm"]
-    low, high = gray_range(image)
-    ax.imshow(image, "gray", vmin=low, vmax=high, aspect=row_mm / column_mm)
+    low, high = window or gray_range(image)
+    ax.imshow(np.nan_to_num(image), "gray", vmin=low, vmax=high, aspect=row_mm / column_mm)
     ax.set_autoscale_on(False)
     ax.set_axis_off()
     places = ((0.5, 0.95), (0.5, 0.05), (0.04, 0.5), (0.96, 0.5))
-    for side, place in zip(saved.arrays["sides"], places, strict=True):
+    for side, place in zip(saved.sides(scene), places, strict=True):
         ax.text(*place, side, transform=ax.transAxes, ha="center", va="center", **_LABEL)
     return float(row_mm / column_mm)
 

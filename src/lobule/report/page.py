@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -58,6 +59,16 @@ def data_uri(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
+def pretty_unit(unit: str) -> str:
+    """Raise the powers of a unit that tables hold as plain text.
+
+    >>> pretty_unit("10^-6 mm2/s")
+    '10⁻⁶ mm²/s'
+    """
+    raised = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "^")
+    return re.sub(r"\^-?\d+|(?<=mm)[23]", lambda power: power[0].translate(raised), unit)
+
+
 def number(value: float | None) -> str:
     """Three significant digits, and whole numbers in full.
 
@@ -78,5 +89,5 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters |= {"number": number, "unit": pretty_unit}
     return environment

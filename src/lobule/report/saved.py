@@ -12,6 +12,13 @@ from lobule import store
 from lobule.schema import RESULT_MARK
 
 EXAM_FORMAT = 1
+DIFFUSION = "diffusion_"  # starts the names of the diffusion scenes of an exam that has DCE too
+ADC_RANGE = (0.0, 3000.0)
+
+
+def is_signed(map_name: str) -> bool:
+    """Say whether a map is a wavelet's detail, which lies about zero."""
+    return map_name.startswith("wavelet_") and "approximation" not in map_name
 
 
 def read_record(folder: Path, recipe: str) -> dict[str, Any]:
@@ -53,13 +60,26 @@ class SavedExam:
         found = self.arrays.items()
         return {name.removeprefix(prefix): x for name, x in found if name.startswith(prefix)}
 
+    @property
+    def scenes(self) -> list[str]:
+        every = (start + name for start in ("", DIFFUSION) for name in ("whole", "lesion"))
+        return [scene for scene in every if f"{scene}/center" in self.arrays]
+
+    def sides(self, scene: str) -> list[str]:
+        """Return the patient's directions at the top, bottom, left and right of a scene."""
+        return self.arrays[f"{DIFFUSION if scene.startswith(DIFFUSION) else ''}sides"].tolist()
+
     def display_range(self, name: str) -> tuple[float, float]:
         """Return the values at the ends of a map's colour scale, chosen on the tumor."""
         if name == "ser":
             return 0.0, 2.0  # 1, in the middle, divides persistent uptake from wash-out
+        if name == "adc":
+            return 0.0, 2500.0
         values = self.arrays[f"lesion/maps/{name}"]
         shown = np.isfinite(values) & (self.arrays.get("lesion/masks/tumor", np.ones(1)) > 0)
         if not shown.any():
             return 0.0, 1.0
         low, high = np.percentile(values[shown], (2, 98)).tolist()
+        if is_signed(name):
+            return -max(-low, high, 1e-9), max(-low, high, 1e-9)
         return min(low, 0.0), max(high, min(low, 0.0) + 1e-9)

@@ -1,7 +1,7 @@
 """The small blocks of an exam that a report shows, cut once and saved with the results.
 
 There are two scenes, both upright: "lesion" is the tumor and its surroundings, and "whole" is the
-field of view, thinned. Each holds the tumor's largest slice.
+field of view, thinned. Each holds the tumor's largest slice. Diffusion has two of its own.
 """
 
 import math
@@ -11,9 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.core import Dce, Grid, Mask, Volume, Window
+from lobule.core import Dce, Dwi, Grid, Mask, Volume, Window
 from lobule.errors import Undefined
+from lobule.imaging.diffusion import strongest_weighting
 from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
+from lobule.imaging.place import nearest
 
 _MARGIN_MM = (3.0, 15.0, 15.0)
 _LARGEST = {"lesion": (32, 144, 144), "whole": (32, 256, 256)}  # slices, rows and columns
@@ -28,6 +30,7 @@ class Stage:
     """Where the scenes lie on the upright grid, and which of its slices is shown first."""
 
     grid: Grid
+    stored: Grid
     windows: dict[str, Window]
     center: int
 
@@ -42,44 +45,61 @@ class Stage:
             center = upright.window[0].start + int(areas.argmax())
             margin = np.ceil(np.divide(_MARGIN_MM, grid.spacing_mm)).astype(int)
             near = grid.widen(upright.window, margin.tolist())
-        return cls(grid, {"lesion": near, "whole": whole}, center)
+        return cls(grid, exam_grid, {"lesion": near, "whole": whole}, center)
 
     def near(self, volume: Volume) -> Volume:
         """Return the lesion's surroundings, with every voxel."""
-        return volume.on(self.grid).crop(self.windows["lesion"])
+        return _cut(volume, self.grid, self.windows["lesion"])
 
     def layer(self, name: str, volume: Volume) -> Arrays:
         """Cut a mask for both scenes, or a map for the lesion's."""
-        array = volume.on(self.grid).array
         if name.startswith("masks"):
-            return {f"{s}/{name}": array[self._thinned(s)].astype(np.uint8) for s in self.windows}
-        return {f"lesion/{name}": array[self._thinned("lesion")].astype(np.float32)}
+            return {f"{s}/{name}": self._shown(volume, s).astype(np.uint8) for s in self.windows}
+        return {f"lesion/{name}": self._shown(volume, "lesion").astype(np.float32)}
+
+    def diffusion_images(self, adc: Volume, dwi: Dwi | None) -> Arrays:
+        """Cut the ADC map and the image of the highest b-value, with each scene's geometry."""
+        images = {"adc": adc} | ({"weighted": strongest_weighting(dwi)} if dwi else {})
+        return self._geometry() | {
+            f"{scene}/{name}": self._shown(image, scene)
+            for scene in self.windows
+            for name, image in images.items()
+        }
 
     def images(self, dce: Dce, tumor: Mask | None) -> Arrays:
         """Cut the phases and a projection of the subtraction, with each scene's geometry."""
         signal = dce.on(self.grid).array
         phases = np.unique([1, *np.linspace(0, dce.n_post, _MOST_PHASES - 1).round().astype(int)])
         shown = {"lesion": np.arange(len(signal)) if len(signal) <= _MOST_PHASES else phases}
-        arrays = {"sides": np.array(self._sides())}
+        arrays = self._geometry()
         for scene in self.windows:
             window, wanted = self._thinned(scene), shown.get(scene, np.arange(2))
-            grid = self.grid.crop(window)
-            slices = np.outer(np.arange(grid.shape[0]), (1, 0, 0))
-            across = dce.grid.patient_axes.index(grid.patient_axes[0])
-            stored = dce.grid.to_index(grid.to_patient(slices))[:, across]
-            arrays |= {
-                f"{scene}/signal": np.stack([signal[phase][window] for phase in wanted]),
-                f"{scene}/phases": wanted,
-                f"{scene}/spacing_mm": np.array(grid.spacing_mm),
-                f"{scene}/numbers": np.rint(stored).astype(int) + 1,
-                f"{scene}/center": np.array((self.center - window[0].start) // window[0].step),
-            }
+            arrays[f"{scene}/signal"] = np.stack([signal[phase][window] for phase in wanted])
+            arrays[f"{scene}/phases"] = wanted
         flat = (slice(None), *self._thinned("whole")[1:])
         rise = np.nan_to_num(subtraction(signal[0][flat], signal[1][flat]), copy=False)
         arrays["projection"] = rise.max(axis=0)
         if tumor is not None:
             arrays |= enhancement_curves(dce, tumor, "tumor")
         return arrays
+
+    def _geometry(self) -> Arrays:
+        arrays = {"sides": np.array(self._sides())}
+        across = self.stored.patient_axes.index(self.grid.patient_axes[0])
+        for scene in self.windows:
+            window = self._thinned(scene)
+            grid = self.grid.crop(window)
+            slices = grid.to_patient(np.outer(np.arange(grid.shape[0]), (1, 0, 0)))
+            arrays |= {
+                f"{scene}/spacing_mm": np.array(grid.spacing_mm),
+                f"{scene}/numbers": np.rint(self.stored.to_index(slices)[:, across]).astype(int)
+                + 1,
+                f"{scene}/center": np.array((self.center - window[0].start) // window[0].step),
+            }
+        return arrays
+
+    def _shown(self, volume: Volume, scene: str) -> NDArray[Any]:
+        return _cut(volume, self.grid, self._thinned(scene)).array
 
     def _thinned(self, scene: str) -> Window:
         parts = zip(self.windows[scene], _LARGEST[scene], strict=True)
@@ -95,6 +115,13 @@ class Stage:
         axes, directions = self.grid.patient_axes, self.grid.directions
         ends = (_ENDS[axes[i]][:: int(np.sign(directions[axes[i], i]))] for i in (1, 2))
         return [side for pair in ends for side in pair]
+
+
+def _cut(volume: Volume, grid: Grid, window: Window) -> Volume:
+    """Return a block of `grid`, from a volume that covers it all, or else by sampling."""
+    if volume.grid.shares_voxels(grid):
+        return volume.on(grid).crop(window)
+    return nearest(volume, grid.crop(window))
 
 
 def enhancement_curves(dce: Dce, labels: Volume, name: str) -> Arrays:

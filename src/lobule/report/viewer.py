@@ -16,11 +16,11 @@ from lobule.report.exam_plots import (
     gray_range,
     map_title,
 )
-from lobule.report.page import COLORS, data_uri, number
-from lobule.report.saved import SavedExam
+from lobule.report.page import COLORS, data_uri, number, pretty_unit
+from lobule.report.saved import ADC_RANGE, SavedExam
+from lobule.report.scene import Arrays
 
 _MASK_COLORS = {"tumor": TUMOR_COLOR, "breast": COLORS[5], "fgt": COLORS[2], "ftv": COLORS[3]}
-_CAPITALS = {"fgt": "FGT", "ftv": "FTV"}
 
 
 def viewer_data(saved: SavedExam) -> dict[str, Any]:
@@ -33,35 +33,28 @@ def viewer_data(saved: SavedExam) -> dict[str, Any]:
         colors = matplotlib.colormaps[colormap_name(name)](np.linspace(0, 1, 32), bytes=True)
         maps[name] = {
             "title": map_title(name),
-            "ends": [number(low), f"{number(high)} {units[f'maps/{name}']}"],
+            "ends": [number(low), f"{number(high)} {pretty_unit(units[f'maps/{name}'])}"],
             "colors": colors[:, :3].tolist(),
         }
     spare = cycle((COLORS[1], COLORS[4], "#FFFFFF", COLORS[0]))
     masks = {
         name: {
-            "title": _CAPITALS.get(name, name.replace("_", " ")),
+            "title": map_title(name),
             "colors": LABEL_COLORS if labels.max() > 1 else [_MASK_COLORS.get(name) or next(spare)],
         }
         for name, labels in saved.under("lesion/masks/").items()
     }
     return {
-        "sides": saved.arrays["sides"].tolist(),
         "masks": masks,
         "maps": maps,
-        "scenes": {scene: _scene(saved, scene) for scene in ("whole", "lesion")},
+        "scenes": {scene: _scene(saved, scene) for scene in saved.scenes},
     }
 
 
 def _scene(saved: SavedExam, scene: str) -> dict[str, Any]:
-    arrays, times = saved.under(f"{scene}/"), saved.exam["times_s"]
-    signal = arrays["signal"]
-    window = gray_range(signal[1:])
-    images = {}
-    for phase, volume in zip(arrays["phases"].tolist(), signal, strict=True):
-        when = f", {times[phase]:.0f} s" if times else ""
-        images[f"Phase {phase}{when}" if phase else "Before contrast"] = _gray(volume, *window)
-    rise = subtraction(signal[0], signal[1])
-    images["Subtraction"] = _gray(rise, *gray_range(rise))
+    arrays = saved.under(f"{scene}/")
+    is_dce = "signal" in arrays
+    images = _phases(arrays, saved.exam["times_s"]) if is_dce else _diffusion(arrays)
     maps = {}
     for name, values in saved.under(f"{scene}/maps/").items():
         low, high = saved.display_range(name)
@@ -69,7 +62,9 @@ def _scene(saved: SavedExam, scene: str) -> dict[str, Any]:
         shown = np.isfinite(values) & (arrays.get("masks/tumor", np.ones(1)) > 0)
         maps[name] = _sheet(np.where(shown, levels, 0), "PNG")
     return {
-        "shape": signal.shape[1:],
+        "shape": arrays["signal" if is_dce else "adc"].shape[-3:],
+        "sides": saved.sides(scene),
+        "first": int(is_dce),
         "spacing_mm": arrays["spacing_mm"].tolist(),
         "numbers": arrays["numbers"].tolist(),
         "center": int(arrays["center"]),
@@ -77,6 +72,23 @@ def _scene(saved: SavedExam, scene: str) -> dict[str, Any]:
         "masks": {name: _sheet(x, "PNG") for name, x in saved.under(f"{scene}/masks/").items()},
         "maps": maps,
     }
+
+
+def _phases(arrays: Arrays, times: list[float] | None) -> dict[str, str]:
+    signal, images = arrays["signal"], {}
+    window = gray_range(signal[1:])
+    for phase, volume in zip(arrays["phases"].tolist(), signal, strict=True):
+        when = f", {times[phase]:.0f} s" if times else ""
+        images[f"Phase {phase}{when}" if phase else "Before contrast"] = _gray(volume, *window)
+    rise = subtraction(signal[0], signal[1])
+    return images | {"Subtraction": _gray(rise, *gray_range(rise))}
+
+
+def _diffusion(arrays: Arrays) -> dict[str, str]:
+    images = {"ADC": _gray(arrays["adc"], *ADC_RANGE)}
+    if "weighted" in arrays:
+        images["Highest b-value"] = _gray(arrays["weighted"], *gray_range(arrays["weighted"]))
+    return images
 
 
 def _gray(volume: NDArray[Any], low: float, high: float) -> str:

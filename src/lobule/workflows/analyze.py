@@ -12,9 +12,9 @@ from lobule.errors import InputError
 from lobule.io.exam import PathLike
 from lobule.io.images import read_volume
 from lobule.report.saved import SavedExam
-from lobule.workflows.inputs import MaskLike, Numbers, open_case, open_exam
+from lobule.workflows.inputs import MaskLike, Numbers, fitting_recipes, open_case, open_exam
 from lobule.workflows.results import CASE_FILES, row_keys, save_case
-from lobule.workflows.table import TABLE_FILES, FeatureTable, measuring_recipes
+from lobule.workflows.table import TABLE_FILES, TableBuilder, measuring_recipes
 
 _EXPORT = "dicom-export"
 
@@ -40,7 +40,8 @@ def analyze(
     exam
         An `Exam`, or what `load_exam` reads.
     recipes
-        Names, TOML files or `Recipe` objects; the default is summary and radiomics.
+        Names, TOML files or `Recipe` objects; the default is summary and radiomics. Of those, or
+        of "all", the ones whose images the exam lacks are left out.
     mask, segment
         The tumor, as a file, a SimpleITK image or an array; and which of its segments to use.
     box, seed
@@ -51,16 +52,14 @@ def analyze(
     dicom
         Also save the masks as DICOM SEG and the maps as Parametric Maps, in `output`/dicom-export.
     exam_options
-        `times_s`, `series` and `study_uid`, as in `load_exam`; `breast_mask` and `fgt_mask`; and
-        `t1_map`, a file of T1 before contrast in ms.
+        `times_s`, `b_values`, `series`, `study_uid`, `dwi` and `adc`, as in `load_exam`;
+        `breast_mask` and `fgt_mask`; and `t1_map`, a file of T1 before contrast in ms.
     """
-    table, folder = (
-        FeatureTable(measuring_recipes(recipes, settings, random_state), 1),
-        Path(output),
-    )
+    loaded, folder = measuring_recipes(recipes, settings, random_state), Path(output)
     case = open_case(
         open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
     )
+    table = TableBuilder(fitting_recipes(case, loaded, recipes), 1)
     if dicom and not case.exam.dicom_files:
         raise InputError("DICOM masks and maps refer to DICOM images. Give the exam as DICOM.")
     with store.claim(folder, (*TABLE_FILES, *CASE_FILES, _EXPORT), unless="exams"):
@@ -84,7 +83,8 @@ def _export(exam: Exam, folder: Path, *, wanted: bool) -> None:
     exporter = Exporter(exam)
     for file, unit in SavedExam.load(folder).merged("layers").items():
         kind, name = file.split("/")
-        volume = Volume(read_volume(folder / f"{file}.nii.gz").array, exam.grid)
+        volume = read_volume(folder / f"{file}.nii.gz")
+        volume = Volume(volume.array, exam.grid) if volume.grid.matches(exam.grid) else volume
         if kind == "maps" or volume.array.any():
             made = (
                 exporter.map(volume, name, unit) if kind == "maps" else exporter.mask(volume, name)

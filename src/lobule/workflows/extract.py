@@ -7,9 +7,9 @@ import pandas as pd
 
 from lobule.core import Box, Exam
 from lobule.io.exam import PathLike
-from lobule.workflows.inputs import MaskLike, Numbers, open_case, open_exam
+from lobule.workflows.inputs import MaskLike, Numbers, fitting_recipes, open_case, open_exam
 from lobule.workflows.results import row_keys
-from lobule.workflows.table import FeatureTable, measuring_recipes
+from lobule.workflows.table import TableBuilder, measuring_recipes
 
 
 def extract(
@@ -28,10 +28,11 @@ def extract(
 
     The frame's `attrs` hold `missing` (the reason for each NaN), `flags` and `assumptions`.
     """
-    table = FeatureTable(measuring_recipes(recipes, settings, random_state), 1)
+    loaded = measuring_recipes(recipes, settings, random_state)
     case = open_case(
         open_exam(exam, **exam_options), mask=mask, segment=segment, box=box, seed=seed
     )
+    table = TableBuilder(fitting_recipes(case, loaded, recipes), 1)
     values = {name: x for recipe in table.recipes for name, x in recipe.measure(case).items()}
     table.add(0, row_keys(case), values, simulated=case.exam.simulated)
     return table.annotated(case)

@@ -1,5 +1,6 @@
 """From what the user gives, as paths, text or objects, to a case that is ready to measure."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from lobule.core import Box, Exam, Grid, Lesion, Mask, Volume, Window
+from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Volume, Window
 from lobule.core.itk import from_sitk
 from lobule.errors import InputError
 from lobule.features.case import Case
 from lobule.imaging.place import place_mask, share_outside
+from lobule.io.diffusion import BValues
 from lobule.io.exam import PathLike, load_exam
 from lobule.io.images import read_volume
 from lobule.io.masks import label_segments, pick_segment, read_mask
 from lobule.io.phases import parse_numbers
+from lobule.recipes import Recipe
+
+log = logging.getLogger(__name__)
 
 MaskLike = Any
 """A file, a `Mask`, a SimpleITK image, or an array of the exam's shape."""
@@ -26,8 +31,11 @@ def open_exam(
     exam: Exam | PathLike | Sequence[PathLike],
     *,
     times_s: Numbers | None = None,
+    b_values: BValues | None = None,
     series: Numbers | None = None,
     study_uid: str | None = None,
+    dwi: PathLike | None = None,
+    adc: PathLike | None = None,
     breast_mask: MaskLike = None,
     fgt_mask: MaskLike = None,
     t1_map: PathLike | None = None,
@@ -36,9 +44,19 @@ def open_exam(
     times = _numbers(times_s, "times", "0,90,180,270")
     if not isinstance(exam, Exam):
         numbers = [int(n) for n in _numbers(series, "series", "2,4,7") or () if np.isfinite(n)]
-        exam = load_exam(exam, times_s=times, series=numbers, study_uid=study_uid or "")
-    elif times is not None:
-        exam = replace(exam, dce=replace(exam.known_dce(), times_s=np.array(times)))
+        exam = load_exam(
+            exam,
+            times_s=times,
+            b_values=b_values,
+            series=numbers,
+            study_uid=study_uid or "",
+            dwi=dwi,
+            adc=adc,
+        )
+    elif any(option is not None for option in (b_values, series, study_uid, dwi, adc)):
+        raise InputError("This exam is already read. Give the options for reading to load_exam.")
+    elif times is not None and exam.dce:
+        exam = replace(exam, dce=replace(exam.dce, times_s=np.array(times)))
     grid = exam.grid
     tissues = {
         name: place_mask(_as_mask(mask, "", grid), grid)
@@ -67,13 +85,14 @@ def open_case(
     grid, flags = exam.grid, dict(exam.flags)
     found = Lesion(name=lesion, reader=reader)
     if mask is not None:
-        given = _as_mask(mask, segment or "", grid)
+        given = _as_mask(mask, segment or "", _drawn_on(mask, exam))
         found = replace(found, mask=place_mask(given, grid), drawn=given)
         flags |= _mask_doubts(given, found.mask or given)
     elif box is not None:
         box = Box.parse(box) if isinstance(box, str) else box
         found = replace(found, box=box)
-        flags |= _box_doubts(exam, box.window(grid))
+        window = box.window(grid)
+        flags |= _box_doubts(exam.dce, window) if exam.dce else {}
     elif seed is not None:
         found = replace(found, seed_mm=_seed(seed, grid))
     case = Case(exam, found)
@@ -82,10 +101,38 @@ def open_case(
     return case
 
 
+def fitting_recipes(case: Case, recipes: Sequence[Recipe], asked: Any) -> list[Recipe]:
+    """Return the recipes that the exam's images allow. Any other must not be `asked` by name."""
+    names = asked if isinstance(asked, list | tuple) else [asked or "all"]
+    optional = not names or any(str(name).lower() == "all" for name in names)
+    reasons = left_out(case.exam, recipes)
+    for why in dict.fromkeys(reasons.values()):
+        unfit = [name for name in reasons if reasons[name] == why]
+        if not optional:
+            raise InputError(f"The {unfit[0]} recipe cannot run. {why}")
+        case.assumptions.append(f"Left out {', '.join(unfit)}. {why}")
+        log.info(case.assumptions[-1])
+    return [recipe for recipe in recipes if not case.exam.lacks(recipe.needs)]
+
+
+def left_out(exam: Exam, recipes: Sequence[Recipe]) -> dict[str, str]:
+    """Say which recipes lack their images, and why. It is an error if all do."""
+    reasons = {recipe.name: why for recipe in recipes if (why := exam.lacks(recipe.needs))}
+    if len(reasons) == len(recipes):
+        raise InputError(f"The {recipes[0].name} recipe cannot run. {reasons[recipes[0].name]}")
+    return reasons
+
+
 def _numbers(given: Numbers | None, what: str, example: str) -> list[float] | None:
     if given is None:
         return None
     return parse_numbers(given, what, example) if isinstance(given, str) else list(given)
+
+
+def _drawn_on(mask: MaskLike, exam: Exam) -> Grid:
+    """A bare array says only by its shape that it was drawn on the diffusion images."""
+    grids = [each.grid for each in (exam.dce, exam.dwi, exam.adc) if each]
+    return next((grid for grid in grids if grid.shape == getattr(mask, "shape", None)), exam.grid)
 
 
 def _as_mask(mask: MaskLike, segment: str, grid: Grid) -> Mask:
@@ -128,14 +175,14 @@ def _mask_doubts(given: Mask, placed: Mask) -> dict[str, str]:
     return doubts
 
 
-def _box_doubts(exam: Exam, window: Window) -> dict[str, str]:
+def _box_doubts(dce: Dce, window: Window) -> dict[str, str]:
     """Slices counted from the wrong end are the commonest fault of a box."""
 
     def rise(signal: np.ndarray) -> float:
         block = np.nan_to_num(signal[(slice(None), *window)].astype(float))
         return float(np.percentile((block[1:] - block[0]).max(axis=0), 90))
 
-    if rise(exam.known_dce().array[:, ::-1]) <= 2 * max(rise(exam.known_dce().array), 0):
+    if rise(dce.array[:, ::-1]) <= 2 * max(rise(dce.array), 0):
         return {}
     return {
         "box reversed": "The box enhances far less than it would with its slices counted from the "

@@ -5,8 +5,9 @@ decided them. A record is written after its files and removed before them, so on
 whole, and can be used again.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -17,13 +18,15 @@ from lobule import settings, store
 from lobule.core import Mask, Volume
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
+from lobule.features.sources.diffusion import Adc, OnAdc
 from lobule.io.images import write_volume
 from lobule.recipes import Recipe
 from lobule.recipes.kinds import KINDS
 from lobule.report.exam import write_exam_report
-from lobule.report.saved import EXAM_FORMAT, read_record, record_path
-from lobule.report.scene import Stage, enhancement_curves
+from lobule.report.saved import DIFFUSION, EXAM_FORMAT, read_record, record_path
+from lobule.report.scene import Arrays, Stage, enhancement_curves
 from lobule.schema import RESULT_MARK, ROW_KEYS, Missing
+from lobule.workflows.inputs import left_out
 
 CASE_FILES = ("exam.json", "report.html", "masks", "maps")
 
@@ -43,13 +46,16 @@ def save_case(
     Without `whole_maps`, maps are saved only round the lesion. With `resume`, a recipe whose record
     still holds is not computed again.
     """
-    hidden, lead = folder / RESULT_MARK, recipes[0]
+    absent = left_out(case.exam, recipes)
+    hidden, lead = folder / RESULT_MARK, next(r for r in recipes if r.name not in absent)
+    if absent and not case.exam.dce:
+        case.flags["no DCE"] = case.exam.lacks("dce")
     for each in (folder, hidden, folder / "masks", folder / "maps"):
         store.remove_partial(each)
     fingerprint = _fingerprint(case)
     staging = settings.dump([lead.prepare, lead.tumor], KINDS)
     basis = store.digest(fingerprint, store.program(), staging, whole_maps)
-    plans = _plans(recipes)
+    plans = _plans(recipes, absent)
     hashes = {r.name: store.digest(basis, r.to_table(), list(plans[r.name])) for r in recipes}
     records = _current_records(folder, basis if resume else "", hashes)
 
@@ -59,8 +65,8 @@ def save_case(
     except Undefined as reason:
         tumor = None
         case.flags.setdefault("no tumor", f"No tumor was outlined: {reason}.")
-    stage = Stage.around(tumor, shown.dce.grid)
-    _save_arrays(stage.images(shown.dce, tumor), hidden / "images.npz")
+    stage = Stage.around(tumor, shown.exam.grid)
+    _save_arrays(_scenes(shown, stage, tumor, recipes), hidden / "images.npz")
     written: set[str] = set()
     for recipe in recipes:
         if recipe.name not in records:
@@ -74,6 +80,7 @@ def save_case(
         "tumor_fingerprint": store.digest(*outline),
         "input_fingerprint": fingerprint,
         "versions": store.program(),
+        "left_out": absent,
     }
     store.write_json(_summary(case, recipes, ordered) | provenance, folder / "exam.json")
     write_exam_report(folder)
@@ -89,24 +96,62 @@ def read_values(folder: Path, recipes: Sequence[Recipe]) -> dict[str, float]:
     return values
 
 
+@dataclass(frozen=True)
+class _ImagesHash:
+    """A source, so that an exam's voxels are hashed once for all its lesions."""
+
+    def compute(self, case: Case) -> str:
+        exam = case.exam
+        images = {"dce": exam.dce, "dwi": exam.dwi, "adc": exam.adc, "t1": exam.t1}
+        labels = exam.dce and exam.dce.times_s, exam.dwi and exam.dwi.b_values
+        facts = [*labels, asdict(exam.acquisition), exam.lacks("diffusion")]
+        return _hash(facts, images | {"t10": exam.t10_ms, **exam.tissues})
+
+
 def _fingerprint(case: Case) -> str:
     """Hash the content of everything that was read, wherever it was read from."""
-    exam, lesion, dce = case.exam, case.lesion, case.dce
-    volumes = {"t1": exam.t1, "t10": exam.t10_ms, "mask": lesion.mask, **exam.tissues}
-    present = {name: volume for name, volume in volumes.items() if volume is not None}
-    return store.digest(
-        *dce.array,
-        dce.grid.affine,
-        [dce.times_s, asdict(dce.acquisition), str(lesion.box), lesion.seed_mm, list(present)],
-        *(array for volume in present.values() for array in (volume.array, volume.grid.affine)),
+    lesion = case.lesion
+    facts = [case.get(_ImagesHash()), str(lesion.box), lesion.seed_mm]
+    return _hash(facts, {"mask": lesion.drawn or lesion.mask})
+
+
+def _hash(facts: list[Any], images: Mapping[str, Any]) -> str:
+    present = {name: each for name, each in images.items() if each is not None}
+    arrays = (part for each in present.values() for part in (each.grid.affine, *each.array))
+    return store.digest(facts, list(present), *arrays)
+
+
+def _scenes(case: Case, stage: Stage, tumor: Mask | None, recipes: Sequence[Recipe]) -> Arrays:
+    """Cut the images of the report. With DCE, diffusion is shown only if a recipe uses it."""
+    exam = case.exam
+    arrays = stage.images(exam.dce, tumor) if exam.dce else {}
+    wanted = [recipe.maps["adc"] for recipe in recipes if "adc" in recipe.maps]
+    if exam.lacks("diffusion") or (exam.dce and not wanted):
+        return arrays
+    source = wanted[0] if wanted else Adc()
+    try:
+        adc = case.get(source)
+    except Undefined:
+        adc = case.get(source := Adc())
+    if not exam.dce:
+        return stage.diffusion_images(adc, exam.dwi)
+    carried = None
+    with suppress(Undefined):
+        carried = case.get(OnAdc(region=recipes[0].tumor, adc=source))
+    own = Stage.around(carried, adc.grid)
+    shown = own.diffusion_images(adc, exam.dwi) | (
+        own.layer("masks/tumor", carried) if carried else {}
     )
+    return arrays | {f"{DIFFUSION}{name}": array for name, array in shown.items()}
 
 
-def _plans(recipes: Sequence[Recipe]) -> dict[str, dict[str, Source[Volume]]]:
+def _plans(
+    recipes: Sequence[Recipe], absent: Collection[str]
+) -> dict[str, dict[str, Source[Volume]]]:
     """Name each recipe's files. A name that another source has taken gets the recipe's added."""
     owners: dict[str, tuple[object, object]] = {}
     plans: dict[str, dict[str, Source[Volume]]] = {recipe.name: {} for recipe in recipes}
-    for recipe in recipes:
+    for recipe in (each for each in recipes if each.name not in absent):
         masks: dict[str, Source[Volume]] = {"tumor": recipe.tumor, **recipe.masks}
         for kind, sources in (("masks", masks), ("maps", recipe.maps)):
             for name, source in sources.items():
@@ -157,7 +202,6 @@ def _measure(
         try:
             is_mask = file.startswith("masks")  # a whole map is too large to keep in the memo
             volume = prepared.get(source) if is_mask else source.compute(prepared)
-            volume = volume.padded(case.dce.grid)
         except Undefined as reason:
             absent[file] = str(reason)
             continue
@@ -166,11 +210,15 @@ def _measure(
         if hasattr(source, "curve"):  # a map that changes with time
             curves[file.removeprefix("maps/")] = source.curve(prepared)
         if file == "masks/habitats":
-            pictures |= enhancement_curves(prepared.dce, volume, "habitat")
-        if file not in written:
-            _save_volume(
-                volume if whole_maps or is_mask else stage.near(volume), folder / file, case
+            pictures |= enhancement_curves(
+                prepared.dce, volume.padded(prepared.dce.grid), "habitat"
             )
+        if file not in written:
+            if case.exam.grid.shares_voxels(volume.grid):  # else it keeps its own grid
+                volume = (
+                    volume.padded(case.exam.grid) if whole_maps or is_mask else stage.near(volume)
+                )
+            _save_volume(volume, folder / file, case)
             written.add(file)
     _save_arrays(pictures, folder / RESULT_MARK / f"{recipe.name}.layers.npz")
     return {
@@ -208,7 +256,7 @@ def _summary(case: Case, recipes: Sequence[Recipe], records: Sequence[Record]) -
     def merged(key: str) -> Record:
         return {name: value for record in records for name, value in record[key].items()}
 
-    exam, lesion, dce = case.exam, case.lesion, case.dce
+    exam, lesion, dce, grid = case.exam, case.lesion, case.exam.dce, case.exam.grid
     noted = [*case.assumptions, *(line for record in records for line in record["assumptions"])]
     hints = {"mask": lesion.mask and True, "box": lesion.box and str(lesion.box)}
     return {
@@ -216,12 +264,13 @@ def _summary(case: Case, recipes: Sequence[Recipe], records: Sequence[Record]) -
         **dict(zip(ROW_KEYS, row_keys(case), strict=True)),
         "simulated": exam.simulated,
         "series": exam.series,
-        "n_phases": len(dce.array),
-        "times_s": dce.times_s,
-        "shape": dce.grid.shape,
-        "spacing_mm": dce.grid.spacing_mm,
-        "plane": dce.grid.plane,
-        "acquisition": asdict(dce.acquisition),
+        "n_phases": len(dce.array) if dce else 0,
+        "times_s": dce and dce.times_s,
+        "b_values": exam.dwi and exam.dwi.b_values,
+        "shape": grid.shape,
+        "spacing_mm": grid.spacing_mm,
+        "plane": grid.plane,
+        "acquisition": asdict(exam.acquisition),
         "given": {k: v for k, v in (hints | {"seed_mm": lesion.seed_mm}).items() if v},
         "assumptions": list(dict.fromkeys(noted)),
         "flags": merged("flags") | case.flags,

@@ -19,8 +19,9 @@ from lobule.schema import Progress, plain_name
 from lobule.workflows.table import save_table
 
 _COLUMNS = (
-    *("patient", "exam", "lesion", "reader", "path", "mask", "segment", "box", "times_s", "series"),
-    *("problems", "phases", "series_found", "header_times_s", "masks_found", "chosen", "study_uid"),
+    *("patient", "exam", "lesion", "reader", "path", "mask", "segment", "box", "times_s"),
+    *("b_values", "series", "problems", "phases", "series_found", "header_times_s"),
+    *("diffusion_found", "header_b_values", "masks_found", "chosen", "study_uid"),
 )
 
 
@@ -53,7 +54,7 @@ def scan(
     kept, listed = _earlier_rows(manifest, memory)
     found = sorted(discover(roots, progress), key=lambda exam: (exam.patient, exam.exam, exam.path))
     if not found:
-        raise InputError(f"Found no DCE exam in {roots[0]}. Give the folder that holds the exams.")
+        raise InputError(f"Found no exam in {roots[0]}. Give the folder that holds the exams.")
     sources = [(exam.cells.get("study_uid") or str(exam.path), exam.patient) for exam in found]
     for exam, identity in zip(found, _identities(sources), strict=True):
         exam.identity = identity

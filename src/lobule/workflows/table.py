@@ -96,9 +96,6 @@ class TableBuilder:
         }
 
 
-FeatureTable = TableBuilder
-
-
 def save_table(frame: pd.DataFrame, path: Path) -> None:
     with store.atomic(path) as partial:
         write_table(frame, partial)

@@ -45,7 +45,7 @@ class MotionCorrection:
     motion: Literal["none", "rigid", "deformable"] = "none"
 
     def compute(self, case: Case) -> Case:
-        if self.motion == "none":
+        if self.motion == "none" or case.exam.dce is None:
             return case
         from lobule.imaging.prepare.registration import correct_motion
 

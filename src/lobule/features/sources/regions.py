@@ -12,6 +12,7 @@ from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.sources.anatomy import RankedCandidates, TracedBreasts
 from lobule.features.sources.motion import Shifts
+from lobule.features.sources.restriction import DiffusionTumor
 from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
 from lobule.imaging.segment.tumor import tumor_in_box
 
@@ -36,6 +37,8 @@ class Tumor:
     expect_tumor: bool = False
 
     def compute(self, case: Case) -> Mask:
+        if case.exam.dce is None:
+            return case.get(DiffusionTumor())
         dce, lesion = case.dce, case.lesion
         if lesion.mask is not None:
             tumor = lesion.mask

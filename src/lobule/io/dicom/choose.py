@@ -11,43 +11,33 @@ from lobule.core import Grid
 from lobule.errors import InputError
 from lobule.io.dicom.frames import Frame
 from lobule.io.dicom.pixels import read_signal
-from lobule.io.dicom.stacks import Stack, same_plane, stored_backwards
+from lobule.io.dicom.stacks import Stack, in_stored_order, same_place
 from lobule.io.dicom.timing import plausible, read_clock
-from lobule.io.phase_names import check_names, post_number, says_post, says_pre
-
-
-def _any_word(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z0-9])({pattern})(?![a-z])", re.IGNORECASE)
-
+from lobule.io.dicom.weighted import is_diffusion
+from lobule.io.phase_names import any_word, check_names, post_number, says_post, says_pre
 
 # What a series is, by its ImageType and by its description. DERIVED alone says nothing, as Dixon
 # water images carry it.
 _NOT_PHASES = {
     "a mosaic": ({"MOSAIC"}, None),
-    "a localizer": ({"LOCALIZER"}, _any_word("loc|locali[sz]er|locator|scout|survey|calibration")),
-    "diffusion-weighted": (
-        {"DIFFUSION", "ADC", "TRACEW"},
-        _any_word(r"dwi?|dwssfse|dti|diff\w*|adc"),
-    ),
+    "a localizer": ({"LOCALIZER"}, any_word("loc|locali[sz]er|locator|scout|survey|calibration")),
     "a subtraction": (
         {"SUB", "SUBTRACTION"},
-        _any_word(r"sub|subs|subtr\w*|\(\d+/\d+/[\d.]+\)-\(\d+/\d+/[\d.]+\)"),
+        any_word(r"sub|subs|subtr\w*|\(\d+/\d+/[\d.]+\)-\(\d+/\d+/[\d.]+\)"),
     ),
     "a projection or reformat": (
         {"MIP", "MPR", "REFORMATTED", "PROJECTION IMAGE", "MIP_SAG", "MIP_COR", "MIP_TRA"},
-        _any_word(r"mip|mpr|pjn|reformat\w*"),
+        any_word(r"mip|mpr|pjn|reformat\w*"),
     ),
-    "a computed map": ({"SER", "PE1", "PE2"}, _any_word(r"ser|pe\d+|ttp|pei|wash\W?(in|out)|cad")),
+    "a computed map": ({"SER", "PE1", "PE2"}, any_word(r"ser|pe\d+|ttp|pei|wash\W?(in|out)|cad")),
     "a Dixon image other than water": (
         {"F", "FAT", "IP", "OP", "IN_PHASE", "OUT_OF_PHASE", "OPP_PHASE"},
         re.compile(r"^(fat|ip|op|inphase|outphase) ?:|_(f|in|opp)$", re.IGNORECASE),
     ),
-    "not a magnitude image": ({"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}, None),
 }
 _FAT_SUPPRESSED = {"FS", "SFS", "WE"}
-_SAYS_SUPPRESSED = _any_word("fs|fat.?sat|spair|spir|stir|vibrant|thrive|water|dyn\\w*")
-_SAYS_PLAIN = _any_word("(non|no|w/?o).?(fs|fat.?sat)|nfs")
-_LONGEST_T1_TR_MS = 450
+_SAYS_SUPPRESSED = any_word("fs|fat.?sat|spair|spir|stir|vibrant|thrive|water|dyn\\w*")
+_SAYS_PLAIN = any_word("(non|no|w/?o).?(fs|fat.?sat)|nfs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +49,7 @@ class Choice:
     names: list[str]
     series: list[int]
     t1: Stack | None
-    lines: tuple[str, ...]
+    reasons: dict[Stack, str]
     flags: dict[str, str]
 
 
@@ -69,9 +59,6 @@ class NoDce(InputError):
 
 def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice:
     """Pick the DCE phases among one study's stacks, or among the series `numbers` alone."""
-    if absent := set(numbers) - {stack.first.series_number for stack in stacks}:
-        found = "; ".join(dict.fromkeys(stack.label for stack in stacks))
-        raise InputError(f"There is no series {min(absent)}. Choose from {found}.")
     alone = len({stack.first.series_uid for stack in stacks}) == 1
     reasons = {stack: _objection(stack, numbers, alone) for stack in stacks}
     groups = _groups([stack for stack in stacks if not reasons[stack]], lenient=bool(numbers))
@@ -80,7 +67,7 @@ def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice
         raise InputError("The series given differ in grid or kind, so they are not one DCE series.")
     grid = _common_grid(chosen)
     phases = _phases(chosen, reasons, by_name=not numbers)
-    backwards = stored_backwards(phases[0][1])
+    volumes, grid = in_stored_order([frames for _, frames in phases], grid)
     for stack in chosen:
         places = [str(i) for i, (source, _) in enumerate(phases, 1) if source is stack]
         if places:
@@ -91,11 +78,11 @@ def choose_dce(stacks: Sequence[Stack], numbers: Collection[int] = ()) -> Choice
         reasons[t1] = "used, as the T1 image without fat suppression"
     return Choice(
         t1=t1,
-        volumes=[frames[::-1] if backwards else frames for _, frames in phases],
-        grid=grid.crop((slice(None, None, -1 if backwards else 1), slice(None), slice(None))),
+        volumes=volumes,
+        grid=grid,
         names=[stack.first.description for stack, _ in phases],
         series=list(dict.fromkeys(stack.first.series_number for stack, _ in phases)),
-        lines=tuple(dict.fromkeys(f"{stack.label}: {reasons[stack]}" for stack in stacks)),
+        reasons=reasons,
         flags=_doubts(chosen),
     )
 
@@ -105,22 +92,19 @@ def _objection(stack: Stack, numbers: Collection[int], alone: bool) -> str:
     frame = stack.first
     if numbers and frame.series_number not in numbers:
         return "not among the series given"
-    if frame.modality not in ("MR", "") or not frame.is_placed or frame.samples != 1:
+    if not frame.is_mr_volume:
         return f"not an MR volume ({frame.modality or 'unknown kind'})"
+    if is_diffusion(stack):
+        return "diffusion-weighted"
     types = {*frame.image_type[2:], frame.component}
-    if frame.ge_component in (1, 2, 3) and frame.made_by("GE"):
-        types.add("PHASE")
     for reason, (marks, name) in _NOT_PHASES.items():
         if types & marks or (name and not numbers and name.search(frame.description)):
             return reason
-    if not (numbers or alone or _is_t1_gradient_echo(frame)):
+    if not frame.is_magnitude:
+        return "not a magnitude image"
+    if not (numbers or alone or frame.is_t1_gradient_echo):
         return "not a T1-weighted gradient echo"
     return ""
-
-
-def _is_t1_gradient_echo(frame: Frame) -> bool:
-    slow = (frame.repetition_time_ms or 0) > _LONGEST_T1_TR_MS
-    return not slow and not {"SE", "EP"} & set(frame.sequence)
 
 
 def _groups(stacks: Sequence[Stack], *, lenient: bool) -> list[list[Stack]]:
@@ -129,20 +113,12 @@ def _groups(stacks: Sequence[Stack], *, lenient: bool) -> list[list[Stack]]:
     for stack in sorted(stacks, key=lambda each: -len(each.slices)):
         for group in groups:
             named = lenient and all(stack.label != other.label for other in group)
-            if _same_place(group[0], stack) and (named or _same_protocol(group[0], stack)):
+            if same_place(group[0], stack) and (named or _same_protocol(group[0], stack)):
                 group.append(stack)
                 break
         else:
             groups.append([stack])
     return [sorted(group, key=stacks.index) for group in groups]
-
-
-def _same_place(whole: Stack, part: Stack) -> bool:
-    if not same_plane(whole.first, part.first):
-        return False
-    mine, theirs = (np.array([f[0].position for f in stack.slices]) for stack in (whole, part))
-    apart = np.linalg.norm(theirs[:, None] - mine, axis=-1).min(axis=1)
-    return bool(np.median(apart) < 0.25 * min(whole.first.pixel_spacing))
 
 
 def _same_protocol(one: Stack, other: Stack) -> bool:
@@ -181,7 +157,7 @@ def _best(groups: list[list[Stack]], reasons: dict[Stack, str]) -> list[Stack]:
             "Give the folder that holds all the phases."
         )
     for rival in ranked[1:]:
-        twin = _same_place(ranked[0][0], rival[0]) and plainness(rival) != plainness(ranked[0])
+        twin = same_place(ranked[0][0], rival[0]) and plainness(rival) != plainness(ranked[0])
         if twin or merit(rival) != merit(ranked[0]):
             continue
         first, second = _numbers(ranked[0]), _numbers(rival)
@@ -293,7 +269,7 @@ def _plain_t1(stacks: Sequence[Stack]) -> Stack | None:
         except InputError:
             return False
         intact = len(stack.slices) > 4 and not any(each.truncated for each in stack.frames)
-        plain = _SAYS_PLAIN.search(name) or (_any_word("t1w?").search(name) and not suppressed)
+        plain = _SAYS_PLAIN.search(name) or (any_word("t1w?").search(name) and not suppressed)
         return intact and bool(plain) and "t2" not in name.lower()
 
     def merit(stack: Stack) -> tuple[bool, int]:
@@ -304,7 +280,7 @@ def _plain_t1(stacks: Sequence[Stack]) -> Stack | None:
 
 def _doubts(stacks: list[Stack]) -> dict[str, str]:
     frame, flags = stacks[0].first, {}
-    if not _is_t1_gradient_echo(frame):
+    if not frame.is_t1_gradient_echo:
         flags["sequence"] = "The series is not a T1-weighted gradient echo, so it may not be DCE."
     philips = (frame.manufacturer or "").upper().startswith("PHILIPS")
     if philips and len(stacks) > 1 and not all(stack.first.philips_slope for stack in stacks):

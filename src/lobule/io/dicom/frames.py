@@ -34,6 +34,8 @@ DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
 )
 _CLOCK = re.compile(r"(?:\d{8})?(\d\d):?(\d\d):?(\d\d(?:\.\d*)?)?(?:[+-]\d{4})?")
+_NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
+_LONGEST_T1_TR_MS = 450
 _PIXELS, _SHARED, _PER_FRAME = 0x7FE00010, Tag(0x52009229), Tag(0x52009230)
 
 
@@ -55,6 +57,11 @@ def _numbers(value: Any) -> tuple[float, ...]:
 
 def _number(value: Any) -> float:
     return float(_items(value)[0])
+
+
+def _concepts(items: Any) -> str:
+    codes = (code for item in items for code in item.get("ConceptCodeSequence", []))
+    return " ".join(code.get("CodeMeaning", "") for code in codes)
 
 
 def _seconds(value: Any) -> float | None:
@@ -109,6 +116,17 @@ class Frame:
     slope: float = _tag(_number, "RescaleSlope", default=1.0)
     intercept: float = _tag(_number, "RescaleIntercept", default=0.0)
     philips_slope: float | None = _tag(_number, 0x2005100E, vr="FL")
+    real_slope: float | None = _tag(_number, "RealWorldValueSlope")
+    real_intercept: float = _tag(_number, "RealWorldValueIntercept", default=0.0)
+    label: str = _tag(_text, "LUTLabel", default="")
+    quantity: str = _tag(_concepts, "QuantityDefinitionSequence", default="")
+
+    standard_b: float | None = _tag(_number, "DiffusionBValue")
+    siemens_b: float | None = _tag(_number, 0x0019100C, vr="IS")
+    philips_b: float | None = _tag(_number, 0x20011003, vr="FL")
+    ge_b: float | None = _tag(_number, 0x00431039, vr="IS")
+    directionality: str = _tag(_text, "DiffusionDirectionality", default="")
+    philips_direction: str = _tag(_text, 0x20011004, default="", vr="CS")
 
     instance: int = _tag(int, "InstanceNumber", default=0)
     temporal_position: int = _tag(
@@ -125,6 +143,7 @@ class Frame:
     ge_duration_us: float | None = _tag(_number, 0x0019105A, vr="FL")
 
     sequence: tuple[str, ...] = _tag(_words, "ScanningSequence", default=())
+    sequence_name: str = _tag(_text, "SequenceName", default="")
     options: tuple[str, ...] = _tag(_words, "ScanOptions", default=())
     manufacturer: str | None = _tag(_text, "Manufacturer")
     model: str | None = _tag(_text, "ManufacturerModelName")
@@ -140,6 +159,21 @@ class Frame:
     def is_placed(self) -> bool:
         """Whether the frame says where in the patient it lies."""
         return (len(self.position), len(self.orientation), len(self.pixel_spacing)) == (3, 6, 2)
+
+    @property
+    def is_mr_volume(self) -> bool:
+        magnetic = self.modality in ("MR", "") or self.sop_class == uid.ParametricMapStorage
+        return magnetic and self.is_placed and self.samples == 1
+
+    @property
+    def is_magnitude(self) -> bool:
+        by_ge = self.ge_component in (1, 2, 3) and self.made_by("GE")
+        return not (by_ge or _NOT_MAGNITUDE & {*self.image_type[2:], self.component})
+
+    @property
+    def is_t1_gradient_echo(self) -> bool:
+        slow = (self.repetition_time_ms or 0) > _LONGEST_T1_TR_MS
+        return not slow and not {"SE", "EP"} & set(self.sequence)
 
     @property
     def is_derived(self) -> bool:

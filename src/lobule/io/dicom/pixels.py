@@ -14,10 +14,11 @@ from lobule.io.dicom.frames import DAMAGE, Frame
 from lobule.io.limits import check_voxels
 
 
-def read_signal(frames: Sequence[Frame]) -> NDArray[Any]:
+def read_signal(frames: Sequence[Frame], *, physical: bool = False) -> NDArray[Any]:
     """Return (frame, row, column) signal that can be compared between frames.
 
     Each frame is rescaled by its own slope and intercept, and Philips's private slope is undone.
+    A `physical` quantity, such as ADC, takes its real-world or else its displayed values instead.
     Whole numbers that fit are int16, which subtracts without wrapping; all else is float32.
     """
     shape = (len(frames), frames[0].rows, frames[0].columns)
@@ -25,7 +26,7 @@ def read_signal(frames: Sequence[Frame]) -> NDArray[Any]:
     for frame in frames:
         if frame.truncated:
             raise damaged(frame)
-    scales = [_scale(frame) for frame in frames]
+    scales = [_scale(frame, physical) for frame in frames]
     signal: NDArray[Any] = np.empty(shape, np.int16 if set(scales) == {(1, 0)} else np.float32)
     decode = lru_cache(maxsize=1)(decode_file)
     buffer = np.empty(shape[1:], "<u2")
@@ -57,9 +58,11 @@ def damaged(frame: Frame) -> InputError:
     )
 
 
-def _scale(frame: Frame) -> tuple[float, float]:
+def _scale(frame: Frame, physical: bool) -> tuple[float, float]:
     slope = frame.slope or 1.0
-    if frame.philips_slope and frame.made_by("PHILIPS"):
+    if physical and frame.real_slope:
+        return frame.real_slope, frame.real_intercept
+    if not physical and frame.philips_slope and frame.made_by("PHILIPS"):
         return 1 / frame.philips_slope, frame.intercept / (slope * frame.philips_slope)
     return slope, frame.intercept
 

@@ -152,10 +152,22 @@ def frame_grid(first: Frame, step_mm: float, n_slices: int) -> Grid:
     )
 
 
-def stored_backwards(volume: Sequence[Frame]) -> bool:
-    """Say whether InstanceNumber runs against the normal, over the volume as a whole."""
-    stored = sorted(range(len(volume)), key=lambda i: (volume[i].instance, volume[i].index))
-    return bool(np.dot(stored, np.arange(len(volume)) - (len(volume) - 1) / 2) < 0)
+def same_place(whole: Stack, part: Stack) -> bool:
+    """Say whether most slices of `part` are slices of `whole`."""
+    if not same_plane(whole.first, part.first):
+        return False
+    mine, theirs = (np.array([f[0].position for f in stack.slices]) for stack in (whole, part))
+    apart = np.linalg.norm(theirs[:, None] - mine, axis=-1).min(axis=1)
+    return bool(np.median(apart) < 0.25 * min(whole.first.pixel_spacing))
+
+
+def in_stored_order(volumes: list[list[Frame]], grid: Grid) -> tuple[list[list[Frame]], Grid]:
+    """Turn volumes and their grid over if InstanceNumber, on the whole, runs against the normal."""
+    first = volumes[0]
+    stored = sorted(range(len(first)), key=lambda i: (first[i].instance, first[i].index))
+    step = -1 if np.dot(stored, np.arange(len(first)) - (len(first) - 1) / 2) < 0 else 1
+    turned = grid.crop((slice(None, None, step), slice(None), slice(None)))
+    return [frames[::step] for frames in volumes], turned
 
 
 def _point(position: Iterable[float]) -> str:

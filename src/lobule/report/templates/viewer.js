@@ -44,7 +44,7 @@ async function viewer(name) {
   const context = Object.assign(canvas, { width: SIZE, height: SIZE }).getContext("2d");
   const perMm = SIZE / Math.max(rows * rowMm, columns * columnMm);
   const [xScale, yScale] = [columnMm * perMm, rowMm * perMm];
-  const plane = (volume) => volume.subarray(slice.value * rows * columns).subarray(0, rows * columns);
+  const plane = (volume, index = slice.value) => volume.subarray(index * rows * columns).subarray(0, rows * columns);
 
   function paint(levels, color) {
     const pixels = new ImageData(columns, rows), layer = new OffscreenCanvas(columns, rows);
@@ -70,7 +70,7 @@ async function viewer(name) {
     context.resetTransform();
     Object.assign(context, { font: "32px sans-serif", fillStyle: "#fff", textAlign: "center", textBaseline: "middle" });
     const places = [[SIZE / 2, 28], [SIZE / 2, SIZE - 28], [24, SIZE / 2], [SIZE - 24, SIZE / 2]];
-    data.sides.forEach((side, i) => context.fillText(side, ...places[i]));
+    scene.sides.forEach((side, i) => context.fillText(side, ...places[i]));
     label.textContent = `Slice ${scene.numbers[slice.value]}`;
   }
 
@@ -82,7 +82,7 @@ async function viewer(name) {
   }
 
   phase.append(...scene.images.map(([title]) => new Option(title)));
-  phase.selectedIndex = 1;
+  phase.selectedIndex = scene.first;
   Object.assign(slice, { max: slices - 1, value: scene.center });
   root.addEventListener("input", draw);
   canvas.addEventListener("wheel", (event) => step(event, Math.sign(event.deltaY), 0), { passive: false });
@@ -90,8 +90,39 @@ async function viewer(name) {
     const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
     if (move) step(event, ...move);
   });
+  /** Return the slice that holds most of a map, and whether the current one holds any. */
+  function reach(map) {
+    const counts = Array.from({ length: slices }, (_, i) => plane(maps[map], i).filter(Boolean).length);
+    return [counts.indexOf(Math.max(...counts)), counts[slice.value] > 0];
+  }
+
+  for (const map of Object.keys(maps)) {
+    Object.assign(overlay, { map }).masks.clear();
+    slice.value = reach(map)[0];
+    draw();
+    addStill(map, canvas);
+  }
+  Object.assign(overlay, { map: "" }).masks.add("tumor");
+  slice.value = scene.center;
   draw();
-  return draw;
+  return (newMap) => {
+    const [fullest, shown] = maps[newMap] ? reach(newMap) : [];
+    if (shown === false) slice.value = fullest;
+    draw();
+  };
+}
+
+function legend(map) {
+  const stops = map.colors.map((color) => `rgb(${color})`);
+  return [map.ends[0], element("i", { style: `background: linear-gradient(90deg, ${stops})` }), map.ends[1]];
+}
+
+function addStill(name, canvas) {
+  const still = element("canvas", { width: SIZE / 3, height: SIZE / 3 }), map = data.maps[name];
+  still.getContext("2d").drawImage(canvas, 0, 0, SIZE / 3, SIZE / 3);
+  const caption = element("figcaption", {}, map.title, element("span", {}, ...legend(map)));
+  document.querySelector("#stills div").append(element("figure", {}, still, caption));
+  document.getElementById("stills").hidden = false;
 }
 
 function element(tag, properties, ...children) {
@@ -111,8 +142,7 @@ const chooser = element("select", { id: "map" }, new Option("None", ""));
 chooser.append(...Object.entries(data.maps).map(([name, map]) => new Option(map.title, name)));
 chooser.oninput = () => {
   const map = data.maps[(overlay.map = chooser.value)];
-  const stops = map?.colors.map((color) => `rgb(${color})`);
-  scale.replaceChildren(...(map ? [map.ends[0], element("i", { style: `background: linear-gradient(90deg, ${stops})` }), map.ends[1]] : []));
+  scale.replaceChildren(...(map ? legend(map) : []));
 };
 bar.append(element("label", {}, "Map", chooser), scale);
-bar.addEventListener("input", () => draws.forEach((draw) => draw()));
+bar.addEventListener("input", ({ target }) => draws.forEach((draw) => draw(target === chooser && overlay.map)));

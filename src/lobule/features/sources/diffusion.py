@@ -1,0 +1,101 @@
+"""The ADC map, and the tumor on it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from lobule.core import Mask, Volume
+from lobule.core.diffusion import ADC_UNIT, MAX_B_VALUE, shells
+from lobule.errors import GridError, Undefined
+from lobule.features.case import Case, Source
+from lobule.features.sources.regions import Tumor
+from lobule.imaging.diffusion import fit_adc
+from lobule.imaging.place import place_mask, share_outside
+
+_DOUBTFUL_SHARE, _FATAL_SHARE = 0.05, 0.5  # of a region
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adc:
+    """ADC on the diffusion grid: fitted to the b-values from `min_b` to `max_b`, or the scanner's.
+
+    `prefer` says which to take when the exam has both. The fit is the same for every scanner.
+    """
+
+    prefer: Literal["fit", "scanner"] = "fit"
+    min_b: Annotated[float, Ge(0)] = 0.0
+    max_b: Annotated[float, Ge(0)] = float(MAX_B_VALUE)
+    unit: ClassVar[str] = ADC_UNIT
+
+    def compute(self, case: Case) -> Volume:
+        dwi, ready = case.exam.dwi, case.exam.adc
+        if ready and (self.prefer == "scanner" or not dwi):
+            case.assumptions.append("ADC is that of the exam's own map, and was not fitted.")
+            return ready
+        if not dwi:
+            raise Undefined.because(case.exam.lacks("diffusion"))
+        used = (dwi.b_values >= self.min_b) & (dwi.b_values <= self.max_b)
+        b_values = dwi.b_values[used]
+        adc = fit_adc(dwi.array[used], b_values)
+        named = ", ".join(f"{b_values[group].mean():.0f}" for group in shells(b_values))
+        case.assumptions.append(f"ADC was fitted to b = {named} s/mm2.")
+        return Volume(adc, dwi.grid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnAdc:
+    """A region on the grid of the ADC map, carried over by patient coordinates."""
+
+    region: Source[Mask] = field(default_factory=Tumor)
+    adc: Source[Volume] = field(default_factory=Adc)
+
+    def compute(self, case: Case) -> Mask:
+        grid, mask = case.get(self.adc).grid, case.get(self.region)
+        if mask is case.lesion.mask:
+            mask = case.lesion.drawn or mask
+        if not mask.count:
+            raise Undefined("the region is empty")
+        if (lost := share_outside(mask, grid)) > _FATAL_SHARE:
+            raise Undefined(f"{lost:.0%} of the region lies outside the diffusion images")
+        try:
+            placed = place_mask(mask, grid)
+        except GridError:
+            raise Undefined("the region is smaller than a voxel of the diffusion images") from None
+        if lost > _DOUBTFUL_SHARE:
+            case.flags["diffusion cut"] = (
+                f"{lost:.0%} of the tumor lies outside the diffusion images, and has no ADC."
+            )
+        if len({mask.grid.frame_of_reference, grid.frame_of_reference} - {None}) > 1:
+            case.flags["diffusion moved"] = (
+                "The diffusion images name another frame of reference than the tumor's outline, so "
+                "the patient may have been positioned again. Check the outline on the ADC map."
+            )
+        if not grid.shares_voxels(mask.grid):
+            case.assumptions.append(
+                "The tumor's outline was carried over to the ADC map by patient coordinates. "
+                "Diffusion images are distorted: check it there."
+            )
+        return placed
+
+
+@dataclass(frozen=True, kw_only=True)
+class LesionAdc:
+    """ADC to measure in `region`, where a 0, a scanner's mark for no fit, is no value."""
+
+    adc: Source[Volume] = field(default_factory=Adc)
+    region: Source[Mask] = field(default_factory=OnAdc)
+    unit: ClassVar[str] = ADC_UNIT
+
+    def compute(self, case: Case) -> Volume:
+        adc, region = case.get(self.adc), case.get(self.region)
+        values = adc.inside(region)
+        if (failed := np.mean(~(values > 0))) > _DOUBTFUL_SHARE:
+            case.flags["failed ADC"] = (
+                f"ADC is negative, zero or undefined in {failed:.0%} of the tumor. Check that the "
+                "outline does not lie on fat or air, and that the patient did not move."
+            )
+        if values.all():
+            return adc
+        return Volume(np.where(region.array & (adc.array == 0), np.nan, adc.array), adc.grid)

@@ -1,0 +1,227 @@
+"""Which series are diffusion images or ADC maps, and each volume's b-value."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lobule.core.diffusion import MIN_B_SPAN, shells
+from lobule.core.exam import NO_DIFFUSION
+from lobule.errors import InputError
+from lobule.io.dicom.frames import Frame
+from lobule.io.dicom.stacks import Stack, same_place
+from lobule.io.diffusion import ask_for_b_values, listed
+from lobule.io.phase_names import SAYS_ADC, SAYS_COMPUTED, SAYS_DWI
+
+_MARKS = {"DIFFUSION", "DIFFUSION_ISO", "TRACEW"}
+_ADC_MARKS = {"ADC", "ADC_UNSPECIFIED"}
+_COMPUTED_MARKS = {"CALC_BVALUE", "EADC", "EXP", "FA", "COLFA", "TENSOR", "TENSOR_B0", "FRACTANISO"}
+_SEQUENCE_B = re.compile(r"_b(\d+)")  # Siemens: *ep_b800t, *re_b50#2
+_GE_OFFSET = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """The diffusion series to read, a line on each candidate, and why none can be read, if so.
+
+    `volumes` are along their normal. They may be there without `b_values`, to be asked about.
+    """
+
+    stacks: list[Stack] = field(default_factory=list)
+    volumes: list[list[Frame]] = field(default_factory=list)
+    b_values: list[float] = field(default_factory=list)
+    adc: Stack | None = None
+    reasons: dict[Stack, str] = field(default_factory=dict)
+    flags: dict[str, str] = field(default_factory=dict)
+    lacking: str = ""
+
+
+def b_value(frame: Frame) -> float | None:
+    """Return the b-value in s/mm2, from the standard tag or else the vendor's own."""
+    named = _SEQUENCE_B.search(frame.sequence_name)
+    private = (
+        ("SIEMENS", frame.siemens_b),
+        ("PHILIPS", frame.philips_b),
+        ("GE", frame.ge_b),
+        ("SIEMENS", named and float(named[1])),
+    )
+    found = (frame.standard_b, *(b for vendor, b in private if frame.made_by(vendor)))
+    known = [b % _GE_OFFSET for b in found if b is not None and 0 <= b < math.inf]
+    return known[0] if known else None
+
+
+def is_diffusion(stack: Stack) -> bool:
+    """Say whether a stack is diffusion-weighted, or was computed from such images."""
+    frame = stack.first
+    if not frame.is_mr_volume or "LOCALIZER" in frame.image_type:
+        return False
+    if (_MARKS | _ADC_MARKS) & set(frame.image_type) or _is_adc(stack):
+        return True
+    tagged = any(b_value(f) and (f.standard_b or "EP" in f.sequence) for f in stack.frames)
+    return tagged or _is_named(frame, SAYS_DWI)
+
+
+def choose_diffusion(
+    stacks: Sequence[Stack], numbers: Sequence[int], given: Sequence[float] | None
+) -> Weighted:
+    """Pick a diffusion series and an ADC map among `stacks`, or among the series `numbers`."""
+    marked = list(filter(is_diffusion, stacks))
+    found = [stack for stack in stacks if stack in marked or _is_baseline_of(stack, marked)]
+    reasons = {stack: _objection(stack, numbers) for stack in found}
+    maps = [stack for stack in found if not reasons[stack] and _is_adc(stack)]
+    adc = max(maps, key=lambda stack: len(stack.frames), default=None)
+    reasons |= dict.fromkeys(maps, "a further ADC map")
+    usable = [stack for stack in found if not reasons[stack]]
+    reasons |= dict.fromkeys(usable, "diffusion-weighted, but derived or with fewer b-values")
+    if adc:
+        reasons[adc] = "used, as the scanner's ADC map"
+    if not usable:
+        return Weighted(adc=adc, reasons=reasons, lacking=NO_DIFFUSION)
+    try:
+        return _best(_candidates(usable), given, adc, reasons)
+    except InputError as error:
+        if given:
+            raise
+        reasons |= dict.fromkeys(usable, "diffusion-weighted, but broken")
+        return Weighted(adc=adc, reasons=reasons, lacking=str(error))
+
+
+def _is_adc(stack: Stack) -> bool:
+    frame = stack.first
+    if _is_computed(frame):
+        return False
+    named = _is_named(frame, SAYS_ADC) and stack.n_volumes == 1
+    return bool(_ADC_MARKS & set(frame.image_type) or named)
+
+
+def _is_named(frame: Frame, word: re.Pattern[str]) -> bool:
+    """Say whether the name has the word, unless the timing is plainly that of DCE."""
+    dynamic = frame.repetition_time_ms and frame.is_t1_gradient_echo
+    return not dynamic and bool(word.search(f"{frame.description} {frame.label} {frame.quantity}"))
+
+
+def _is_computed(frame: Frame) -> bool:
+    """A raw series may be named for what will be computed from it, so names count if derived."""
+    derived = frame.image_type[:1] != ("ORIGINAL",) or SAYS_ADC.search(frame.description)
+    named = derived and SAYS_COMPUTED.search(frame.description)
+    return bool(_COMPUTED_MARKS & set(frame.image_type) or named)
+
+
+def _is_baseline_of(stack: Stack, weighted: Sequence[Stack]) -> bool:
+    """Nothing but its place and timing may mark a series of its own for b = 0."""
+    unweighted = stack.first.is_mr_volume and b_value(stack.first) == 0
+    return unweighted and any(_same_scan(stack, other) for other in weighted)
+
+
+def _same_scan(one: Stack, other: Stack) -> bool:
+    """Another echo or repetition time would change the signal as diffusion does."""
+    alike = all(
+        math.isclose(getattr(one.first, key) or 0, getattr(other.first, key) or 0, rel_tol=0.02)
+        for key in ("echo_time_ms", "repetition_time_ms")
+    )
+    return alike and len(one.slices) == len(other.slices) and same_place(one, other)
+
+
+def _objection(stack: Stack, numbers: Sequence[int]) -> str:
+    if numbers and stack.first.series_number not in numbers:
+        return "not among the series given"
+    if _is_computed(stack.first):
+        return "computed from diffusion images, such as a synthetic b-value"
+    return "" if stack.first.is_magnitude else "not a magnitude image"
+
+
+def _candidates(stacks: Sequence[Stack]) -> list[list[Stack]]:
+    """Return each stack alone, and then those of one b-value that belong to one scan, joined."""
+    scans: list[list[Stack]] = []
+    for stack in stacks:
+        if _settled([b_value(frame) for frame in stack.frames]):
+            continue
+        scan = next((each for each in scans if _same_scan(each[0], stack)), None)
+        if scan is None:
+            scans.append(scan := [])
+        scan.append(stack)
+    originals = [[stack for stack in scan if not stack.first.is_derived] for scan in scans]
+    joined = dict.fromkeys(tuple(scan) for scan in (*originals, *scans) if len(scan) > 1)
+    return [[stack] for stack in stacks] + [list(scan) for scan in joined]
+
+
+def _best(
+    candidates: list[list[Stack]],
+    given: Sequence[float] | None,
+    adc: Stack | None,
+    reasons: dict[Stack, str],
+) -> Weighted:
+    """Prefer known b-values, then originals, then more b-values, then more slices."""
+
+    def labels(group: list[Stack]) -> list[float | None]:
+        if given:
+            return list(given) if sum(stack.n_volumes for stack in group) == len(given) else []
+        return [b_value(frame) for stack in group for frame in stack.frames]
+
+    def merit(group: list[Stack]) -> tuple[int, ...]:
+        known = _settled(labels(group))
+        original = not any(stack.first.is_derived for stack in group)
+        return bool(known), original, len(shells(known)), len(group[0].slices)
+
+    best, *others = sorted(candidates, key=merit, reverse=True)
+    if not merit(best)[0] and best[0].n_volumes == 1:  # ask about all the series of a scan
+        best = max((each for each in candidates if best[0] in each), key=len)
+    what = f"series {','.join(dict.fromkeys(str(s.first.series_number) for s in best))}"
+    volumes = [volume for stack in best for volume in _volumes(stack, by_tags=not given)]
+    if given and len(given) != len(volumes):
+        raise InputError(
+            f"The diffusion {what} has {len(volumes)} volumes but {len(given)} b-values were "
+            "given. Give one for each volume, in stored order."
+        )
+    b_values = list(given or _settled([b_value(volume[0]) for volume in volumes]))
+    if not b_values:
+        every = (stack for group in candidates for stack in group)
+        reasons |= dict.fromkeys(every, "diffusion-weighted, with unknown b-values")
+        return Weighted(best, volumes, [], adc, reasons, lacking=_question(what, volumes))
+    rivals = [each[0] for each in others if merit(each) == merit(best) and each[0] not in best]
+    reasons |= dict.fromkeys(rivals, "diffusion-weighted too")
+    reasons |= dict.fromkeys(best, f"used, for diffusion at b = {listed(b_values)}")
+    flags = {}
+    if rivals:
+        flags["several diffusion series"] = (
+            f"ADC is from {what}, but {rivals[0].label} has as many b-values. To use that, give "
+            f"--series {rivals[0].first.series_number}."
+        )
+    return Weighted(best, volumes, b_values, adc, reasons, flags)
+
+
+def _settled(b_values: Sequence[float | None]) -> list[float]:
+    """Return the b-values if all are known and they differ, and else none."""
+    known = [b for b in b_values if b is not None]
+    return known if len(known) == len(b_values) > 1 and np.ptp(known) >= MIN_B_SPAN else []
+
+
+def _volumes(stack: Stack, *, by_tags: bool) -> list[list[Frame]]:
+    """Return the volumes in the order acquired, without the scanner's means of directions."""
+    volumes = stack.volumes()
+    if not by_tags:
+        return volumes
+    if any(len(set(map(b_value, volume))) > 1 for volume in volumes):  # Philips numbers at random
+        places = zip(*volumes, strict=True)
+        ranked = (sorted(p, key=lambda f: (b_value(f) or 0, _is_isotropic(f))) for p in places)
+        volumes = [list(frames) for frames in zip(*ranked, strict=True)]
+    directional = {b_value(volume[0]) for volume in volumes if not _is_isotropic(volume[0])} - {0}
+    return [v for v in volumes if not (_is_isotropic(v[0]) and b_value(v[0]) in directional)]
+
+
+def _is_isotropic(frame: Frame) -> bool:
+    philips = frame.philips_direction == "I" and frame.made_by("PHILIPS")
+    return philips or frame.directionality == "ISOTROPIC"
+
+
+def _question(what: str, volumes: list[list[Frame]]) -> str:
+    tags = [b_value(volume[0]) for volume in volumes]
+    if len(volumes) == 1:
+        return (
+            f"The diffusion {what} is a single volume, and ADC needs two or more b-values. Export "
+            "the others too, or the scanner's ADC map."
+        )
+    because = "its tags lack them" if None in tags else f"its tags say {tags[0]:g} for every volume"
+    return ask_for_b_values(what, len(volumes), because)

@@ -1,0 +1,95 @@
+"""What diffusion images need in any format: their b-values, and one unit for ADC."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core import Acquisition, Dwi, Grid, Volume
+from lobule.core.diffusion import ADC_UNIT, shells, whole_units
+from lobule.errors import InputError
+from lobule.io.parts import Parts
+from lobule.io.phases import parse_numbers, tissue_sample
+
+BValues = str | os.PathLike[str] | Sequence[float]
+"""Numbers, their text, or a .bval file."""
+
+_UNITS = {ADC_UNIT: 1.0, "10^-3 mm2/s": 1e3, "mm2/s": 1e6, "10^-3 m2/s": 1e9, "m2/s": 1e12}
+_PLAUSIBLE = (450, 10_000)  # the 95th percentile of any map of tissue
+_LARGEST_BVAL_BYTES = 100_000
+_BRIGHTER = 1.15
+
+
+def is_bval_file(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and Path(given).suffix.lower().startswith(".bval")
+
+
+def read_b_values(given: BValues) -> list[float]:
+    if not isinstance(given, str | os.PathLike):
+        return list(given)
+    text = os.fspath(given)
+    if is_bval_file(given):
+        path = Path(given)
+        if not path.is_file() or path.stat().st_size > _LARGEST_BVAL_BYTES:
+            raise InputError(f"There is no file of b-values {path}. Check the path.")
+        text = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    return parse_numbers(text, "b-values", "0,800")
+
+
+def ask_for_b_values(what: str, n_volumes: int, because: str) -> str:
+    return (
+        f"The b-values of {what} are unknown: {because}. Give one for each of its {n_volumes} "
+        "volumes, in stored order, with --b-values or in the manifest's b_values column."
+    )
+
+
+def brightness(volumes: NDArray[Any]) -> NDArray[np.float64]:
+    """Return each volume's typical signal in tissue, in percent of the brightest volume's."""
+    level = np.exp(np.log(tissue_sample(volumes)).mean(axis=1))
+    return 100 * level / level.max()
+
+
+def weighted_series(
+    volumes: NDArray[Any], grid: Grid, b_values: Sequence[float], acquisition: Acquisition
+) -> Parts:
+    """Build the series, after checking that its signal falls as its b-values rise."""
+    dwi = Dwi(volumes, grid, np.array(b_values, dtype=float), acquisition)
+    level, groups = brightness(volumes), shells(dwi.b_values)
+    dimmest = np.minimum.accumulate([level[group].min() for group in groups])
+    if any(
+        level[group].max() > _BRIGHTER * low for group, low in zip(groups, dimmest, strict=True)
+    ):
+        raise InputError(
+            f"The b-values {listed(dwi.b_values)} do not fit the diffusion images, whose signals "
+            f"are {listed(level)} % of the brightest: signal falls as b rises. Give the b-values "
+            "in stored order with --b-values, or the scanner's map with --adc."
+        )
+    flags = {}
+    if level[groups[-1]].mean() > 0.98 * level[groups[0]].mean():
+        flags["no diffusion weighting"] = (
+            "The signal does not fall as b rises, so ADC is near zero. Check the b-values."
+        )
+    return Parts(dwi=dwi, flags=flags)
+
+
+def adc_map(volume: Volume, name: str) -> Parts:
+    """Bring a map to 10^-6 mm2/s. Files seldom state their unit, so the values decide it."""
+    values = volume.array[np.isfinite(volume.array) & (volume.array > 0)]
+    high = float(np.percentile(values, 95)) if values.size else 0.0
+    for unit, factor in _UNITS.items():
+        if _PLAUSIBLE[0] <= high * factor < _PLAUSIBLE[1]:
+            adc = Volume(whole_units(volume.array.astype(np.float64) * factor), volume.grid)
+            note = f"The ADC map of {name} is in {unit}, to judge by the size of its values."
+            return Parts(adc=adc, assumptions=(note,))
+    raise InputError(
+        f"The values of {name} reach {high:.3g}, which is no ADC of tissue in mm2/s, 10^-3 mm2/s "
+        f"or {ADC_UNIT}. Check that it is an ADC map, and convert it to one of these."
+    )
+
+
+def listed(numbers: Any) -> str:
+    """Write numbers as the options take them, cut short if there are very many."""
+    return ",".join(f"{x:.0f}" for x in numbers[:40]) + (",..." if len(numbers) > 40 else "")

@@ -1,0 +1,60 @@
+"""What readers find, joined into an exam."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from lobule.core import Dce, Dwi, Exam, Volume
+from lobule.core.exam import NO_DCE, NO_DIFFUSION
+from lobule.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Parts:
+    """Some of an `Exam`'s fields. In `a | b` the notes add up, and otherwise `a` comes first."""
+
+    dce: Dce | None = None
+    dwi: Dwi | None = None
+    adc: Volume | None = None
+    t1: Volume | None = None
+    no_dce: str = ""
+    no_diffusion: str = ""
+    patient_id: str = ""
+    exam_id: str = ""
+    dicom_files: tuple[str, ...] = ()
+    simulated: bool = False
+    series: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    flags: dict[str, str] = field(default_factory=dict)
+
+    def __or__(self, other: "Parts") -> "Parts":
+        theirs = other._values()
+        first = {name: value or theirs[name] for name, value in self._values().items()}
+        notes: dict[str, Any] = {
+            "series": self.series + other.series,
+            "assumptions": self.assumptions + other.assumptions,
+            "flags": self.flags | other.flags,
+        }
+        return Parts(**first | notes)
+
+    def exam(self) -> Exam:
+        values = self._values()
+        lacking = {
+            "dce": values.pop("no_dce") or NO_DCE,
+            "diffusion": values.pop("no_diffusion") or NO_DIFFUSION,
+        }
+        if not (self.dce or self.dwi or self.adc):
+            seen = lacking["diffusion"] != NO_DIFFUSION
+            raise InputError(lacking["diffusion" if seen else "dce"])
+        return Exam(**values, why_absent=lacking)
+
+    def _values(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def or_no_diffusion(read: Callable[..., Parts], *arguments: Any) -> Parts:
+    """Keep a fault in diffusion images for when they are needed, so that DCE can be used."""
+    try:
+        return read(*arguments)
+    except InputError as error:
+        return Parts(no_diffusion=str(error))

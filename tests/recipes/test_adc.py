@@ -1,0 +1,122 @@
+"""The adc recipe and mean ADC, from simulated exams to the report."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scanner_files import save_image
+from scipy import ndimage
+
+import lobule
+from lobule import InputError
+from lobule.core import Exam, Grid, Mask, Volume
+from lobule.imaging.place import place_mask
+from lobule.imaging.segment.overlap import dice
+from lobule.io.images import read_volume
+from lobule.phantom import simulate, write_dicom
+
+SMALL = {"bilateral": False, "plane": "axial", "diameter_mm": 26, "aggressiveness": 0.1}
+MEAN = "adc.original_firstorder_Mean"
+
+
+@pytest.fixture(scope="module")
+def both():
+    return simulate(b_values=(0, 400, 800), n_post=2, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return simulate(b_values=(50, 800), dce=False, tumor_adc=950, **SMALL)
+
+
+def test_diffusion_leaves_the_simulated_dce_as_it_was(both):
+    assert_array_equal(simulate(n_post=2, **SMALL).exam.dce.array, both.exam.dce.array)
+
+
+def test_the_planted_adc_is_measured(alone):
+    core = Mask(ndimage.binary_erosion(alone.tumor.array), alone.tumor.grid)
+    row = lobule.extract(alone.exam, ["summary", "adc"], mask=core)
+    assert row.filter(like="adc.").notna().sum(axis=1).item() == 851
+    assert row[MEAN].item() == pytest.approx(alone.adc.inside(core).mean(), rel=0.02)
+    assert row["summary.adc_mean"].item() == pytest.approx(row[MEAN].item())
+    assert row.attrs["missing"]["summary.ftv_ml"] == "the exam has no DCE series"
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+def test_a_map_gives_the_same_features_in_every_unit(tmp_path, alone, decimals):
+    adc, rows = alone.adc.array.astype(float).round(decimals), []
+    for factor in (1, 1e-3, 1e-6):
+        file = save_image(np.float32(adc * factor), tmp_path / "adc.nii.gz", alone.adc.grid)
+        rows.append(lobule.extract(file, "adc", mask=alone.tumor))
+    pd.testing.assert_frame_equal(rows[0], rows[1], check_exact=True)
+    pd.testing.assert_frame_equal(rows[0], rows[2], check_exact=True)
+    assert rows[0][MEAN].item() == pytest.approx(alone.adc.inside(alone.tumor).mean(), abs=0.1)
+
+
+def test_the_map_can_be_resampled_and_the_b_values_limited(both):
+    row = lobule.extract(both.exam, "adc", mask=both.tumor, settings=["resample_mm=2", "min_b=100"])
+    volume = row["adc.original_shape_VoxelVolume"].item()
+    assert volume % 8 == pytest.approx(0)
+    assert volume == pytest.approx(both.tumor.volume_mm3, rel=0.15)
+    assert "ADC was fitted to b = 400, 800 s/mm2." in row.attrs["assumptions"]
+
+
+def test_a_mask_drawn_on_diffusion_is_not_resampled(both):
+    drawn = place_mask(both.tumor, both.exam.dwi.grid)
+    for mask in (drawn, drawn.array):
+        row = lobule.extract(both.exam, "adc", mask=mask)
+        assert row["adc.original_shape_VoxelVolume"].item() == pytest.approx(drawn.volume_mm3)
+        assert not any("carried" in line for line in row.attrs["assumptions"])
+
+
+def test_a_scanners_zeros_are_no_values():
+    grid, array = Grid.from_spacing((4, 8, 8), (4, 2, 2)), np.full((4, 8, 8), 1000.0)
+    array[1, 2:4] = 0
+    row = lobule.extract(Exam(adc=Volume(array, grid)), "summary", mask=np.ones(grid.shape))
+    assert row["summary.adc_mean"].item() == 1000
+    assert "6%" in row.attrs["flags"]["failed ADC"]
+
+
+def test_a_tumor_beyond_the_diffusion_images_has_no_adc(both):
+    adc = both.adc.crop((slice(0, both.tumor.window[0].start + 1), slice(None), slice(None)))
+    row = lobule.extract(Exam(dce=both.exam.dce, adc=adc), "adc", mask=both.tumor)
+    assert "outside the diffusion images" in row.attrs["missing"][MEAN]
+
+
+@pytest.mark.parametrize("hint", ["box", "seed"])
+def test_without_dce_a_box_or_seed_is_outlined_on_diffusion(tmp_path, alone, hint):
+    centre = alone.tumor.grid.to_patient(np.argwhere(alone.tumor.array).mean(axis=0))
+    lobule.analyze(alone.exam, tmp_path, "adc", **{hint: alone.box if hint == "box" else centre})
+    found = read_volume(tmp_path / "masks/tumor.nii.gz")
+    assert dice(Mask(found.array, found.grid), alone.tumor) > 0.8
+
+
+def test_the_command_saves_the_map_on_its_own_grid(run, tmp_path, both):
+    write_dicom(both.exam, tmp_path / "exam")
+    out = tmp_path / "out"
+    assert run("analyze", tmp_path / "exam", "-o", out, "--box", both.box, "--dicom")[0] == 0
+    adc, mask = (read_volume(out / f"{name}.nii.gz") for name in ("maps/adc", "masks/tumor_on_adc"))
+    assert adc.grid.matches(both.exam.dwi.grid)
+    mean = pd.read_csv(out / "features.csv")["summary.adc_mean"].item()
+    assert_allclose(mean, adc.array[mask.array > 0].mean(), rtol=1e-5)
+    assert mean == pytest.approx(both.adc.inside(both.tumor).mean(), rel=0.08)
+    assert json.loads((out / "exam.json").read_text())["b_values"] == [0, 400, 800]
+    exported = lobule.load_exam(out / "dicom-export/maps-adc.dcm").adc
+    assert_array_equal(exported.on(adc.grid).array, adc.array)
+
+
+def test_all_leaves_out_what_lacks_its_images_and_says_why(run, tmp_path, alone):
+    write_dicom(alone.exam, tmp_path / "exam")
+    _, _, error = run("analyze", tmp_path / "exam", "-o", tmp_path / "out", "--recipe", "all")
+    columns = pd.read_csv(tmp_path / "out/features.csv").columns[4:]
+    assert {name.partition(".")[0] for name in columns} == {"summary", "adc"}
+    assert "Left out duke, hetwave, ibsi, radiomics, response, textural. Found no DCE" in error
+    assert "give a mask, box or seed" in error
+    assert (tmp_path / "out/maps/adc.nii.gz").exists()
+
+
+def test_a_recipe_asked_by_name_must_have_its_images():
+    with pytest.raises(InputError, match=r"adc recipe cannot run.*no diffusion"):
+        lobule.extract(simulate(n_post=2, **SMALL).exam, ["summary", "adc"])
