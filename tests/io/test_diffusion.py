@@ -197,7 +197,7 @@ def test_a_parametric_map_is_known_by_its_quantity(tmp_path, pixels, slope):
         "1", "map", codes.UCUM.NoUnits, ends, slope, 0.0, quantity_definition=quantity
     )
     made = highdicom.pm.ParametricMap(
-        sources, pixels, highdicom.UID(), 30, highdicom.UID(), 1, "a", "b", "1", "1", False, [mapping],
+        sources, pixels, highdicom.UID(), 30, highdicom.UID(), 1, *"abcd", False, [mapping],
         voi_lut_transformations=[highdicom.VOILUTTransformation(1.0, 2.0)],
     )  # fmt: skip
     made.save_as(tmp_path / "map.dcm")
