@@ -15,7 +15,7 @@ import scanner_files as files
 from scanner_files import BOX
 
 import lobule
-from lobule.cohort.cluster import connect
+from lobule.cohort.cluster import connect, run_on_cluster
 from lobule.cohort.visits import change_from_baseline, visit_labels
 from lobule.io.tables import read_table, write_table
 from lobule.recipes import Group, Recipe
@@ -98,6 +98,13 @@ def test_dask_gives_the_same_table_though_a_worker_is_killed(undisturbed, tmp_pa
         with connect(address) as client:
             there = lobule.evaluate(noise, "y", repeats=1, executor=client.get_executor(pure=False))
         assert there.predictions.equals(lobule.evaluate(noise, "y", repeats=1).predictions)
+        results = run_on_cluster(abs, range(-80, 0), address=address, timeout_s=60)
+        assert sorted(results) == [(position, 80 - position) for position in range(80)]
+        results = run_on_cluster(time.sleep, [0, 5, 5, 5], address=address, timeout_s=99)
+        next(results)
+        cluster[0].kill()
+        with pytest.raises(lobule.InputError, match="went away"):
+            next(results)
     finally:
         for each in cluster:
             if each.poll() is None:

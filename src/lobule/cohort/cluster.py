@@ -4,7 +4,9 @@ import logging
 import multiprocessing
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
 from lobule import store
@@ -14,6 +16,7 @@ from lobule.errors import InputError
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+_AHEAD = 32  # tasks sent beyond those that keep the workers busy
 _own = threading.local()
 
 
@@ -22,6 +25,8 @@ def connect(address: str) -> Iterator[Any]:
     """Yield a Dask client of the scheduler at `address`."""
     try:
         from distributed import Client
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise InputError(
             "A scheduler needs Dask. Install lobule with its extra: pip install '.[cluster]'."
@@ -36,7 +41,13 @@ def connect(address: str) -> Iterator[Any]:
     with client:
         if not client.nthreads():
             log.warning("The scheduler has no workers yet. Start some with `dask worker`.")
-        yield client
+        try:
+            yield client
+        except (CancelledError, CommClosedError, ClosedClientError):
+            raise InputError(
+                f"The Dask scheduler at {address} went away. Start it again and repeat the "
+                "command: the exams that were finished are kept."
+            ) from None
 
 
 def run_on_cluster(
@@ -46,18 +57,27 @@ def run_on_cluster(
     with connect(address) as client:
         from distributed import KilledWorker, as_completed
 
-        code = store.program()["lobule_code"]
-        positions = {
-            client.submit(_run, code, timeout_s, function, task, pure=False): position
-            for position, task in enumerate(tasks)
-        }
-        for future in as_completed(positions, loop=client.loop):
+        code, waiting = store.program()["lobule_code"], enumerate(tasks)
+        positions: dict[Any, int] = {}
+        running = as_completed(loop=client.loop)
+
+        def top_up() -> None:
+            """The scheduler holds every task that it is given in memory, recipes and all."""
+            room = _AHEAD + 2 * sum(client.nthreads().values()) - len(positions)
+            for position, task in islice(waiting, max(room, 0)):
+                future = client.submit(_run, code, timeout_s, function, task, pure=False)
+                positions[future] = position
+                running.add(future)
+
+        top_up()
+        for future in running:
             try:
                 result = future.result()
             except KilledWorker:
                 result = Lost("Several Dask workers died while they ran it.")
             yield positions.pop(future), result
             future.release()
+            top_up()
 
 
 def _run(code: str, timeout_s: float, function: Callable[..., T], task: Any) -> T | Lost:

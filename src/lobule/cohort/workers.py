@@ -24,6 +24,7 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in _THREAD_SETTINGS} | {
 # Loading the libraries and kernels would otherwise pass for a leak, and restart the worker.
 _ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}
 _HEAD_START_S = 120
+_IDLE_S = 600  # a Dask worker outlives the run, and should get its memory back
 
 
 class Lost(Exception):
@@ -39,7 +40,7 @@ class Worker:
     def call(self, timeout_s: float, function: Callable[..., T], *arguments: Any) -> T:
         if self._pool is None:
             self._pool = loky.ProcessPoolExecutor(
-                1, env=_ENVIRONMENT, initializer=_follow, initargs=(os.getpid(),)
+                1, timeout=_IDLE_S, env=_ENVIRONMENT, initializer=_follow, initargs=(os.getpid(),)
             )
         try:
             return self._pool.submit(function, *arguments).result(timeout_s)
@@ -108,9 +109,11 @@ def run_locally(
 def affordable_jobs(bytes_each: float) -> int:
     """Return the number of cores, or fewer if the free memory does not hold as many workers."""
     free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # a container's or batch job's limit, where there is one
+    with suppress(OSError):  # a container's or batch job's limit, where there is one
         group = Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip()
-        free = min(free, int(Path(f"/sys/fs/cgroup{group}/memory.max").read_text()))
+        for level in (Path(group), *Path(group).parents):  # SLURM sets it on the job, not the task
+            with suppress(OSError, ValueError):
+                free = min(free, int(Path(f"/sys/fs/cgroup{level}/memory.max").read_text()))
     return max(1, min(loky.cpu_count(), int(free / bytes_each)))
 
 
