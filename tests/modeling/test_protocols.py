@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.metrics import roc_auc_score
 
 import lobule
 from lobule.modeling import Holdout, KFold, LeaveOneOut, Rows, load_protocol, validate
@@ -141,3 +142,15 @@ def test_hetwave_compares_feature_groups_and_wavelets():
         "wavelet hetwave.haar": 2,
         "wavelet hetwave.db2": 2,
     }
+
+
+def test_leave_one_out_gives_way_to_pooled_folds_on_many_patients():
+    rows = noise(40, 3, 12, 0)
+    table = pd.DataFrame(rows.X, columns=rows.names).assign(y=rows.y)
+    for limit, splits in ((39, 10), (40, 40), ("none", 40)):
+        found = lobule.evaluate(table, "y", recipe="hetwave", settings=f"max_patients={limit}")
+        assert (found.results["n_splits"], len(found.results["notes"])) == (
+            splits,
+            1 + (splits < 40),
+        )
+        assert found.auc == pytest.approx(roc_auc_score(found.folds.label, found.folds.log_odds))

@@ -1,8 +1,8 @@
 """Ways to split patients into training and held-out sets. A patient's rows never part."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
@@ -13,6 +13,7 @@ from lobule.modeling.rows import Indices, Labels, Rows
 MIN_PER_CLASS = 5
 MIN_TRAINING = 3
 MAX_LEFT_OUT = 5000
+FOLDS_INSTEAD = 10
 
 Repeats = Annotated[int, Ge(1), Le(10_000)]
 
@@ -50,12 +51,19 @@ def hold_out(rows: Rows, fraction: float, rng: np.random.Generator) -> Labels:
 
 
 class Scheme(ABC):
-    """Gives the held-out rows of each split; all the other rows train."""
+    """Gives the held-out rows of each split; all the other rows train.
 
-    pooled: ClassVar[bool] = False
+    The AUC is the mean over splits or, if `pooled`, that of all their scores together.
+    """
+
+    pooled: bool = False
 
     @abstractmethod
     def splits(self, rows: Rows) -> list[Labels]: ...
+
+    def suited(self, rows: Rows) -> "Scheme":
+        """Return the scheme to use for this many patients."""
+        return self
 
     def needed(self) -> int:
         """Return the least number of patients that each class needs."""
@@ -77,6 +85,7 @@ class KFold(Scheme):
 
     folds: Annotated[int, Ge(2), Le(100)] = 5
     repeats: Repeats = 10
+    pooled: bool = False
 
     def splits(self, rows: Rows) -> list[Labels]:
         rng = rows.rng()
@@ -86,7 +95,9 @@ class KFold(Scheme):
         return max(MIN_PER_CLASS, self.folds, -(-MIN_TRAINING * self.folds // (self.folds - 1)))
 
     def __str__(self) -> str:
-        return f"{self.repeats} x {self.folds}-fold validation"
+        return (
+            f"{self.repeats} x {self.folds}-fold validation" + " with pooled scores" * self.pooled
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,9 +122,18 @@ class Holdout(Scheme):
 
 @dataclass(frozen=True, kw_only=True)
 class LeaveOneOut(Scheme):
-    """Each patient is held out in turn, and the AUC is that of the pooled scores."""
+    """Each patient is held out in turn, and the AUC is that of the pooled scores.
 
-    pooled: ClassVar[bool] = True
+    Its cost grows with the square of the patients. Past `max_patients`, ten folds are pooled.
+    """
+
+    max_patients: Annotated[int, Ge(1)] | None = None
+    pooled: bool = field(default=True, init=False)
+
+    def suited(self, rows: Rows) -> Scheme:
+        if self.max_patients is None or np.unique(rows.groups).size <= self.max_patients:
+            return self
+        return KFold(folds=min(FOLDS_INSTEAD, *rows.patients()), repeats=1, pooled=True)
 
     def splits(self, rows: Rows) -> list[Labels]:
         patients = np.unique(rows.groups)

@@ -91,7 +91,8 @@ def run_study(
     `others` are the same lesions as other tables measure them, to compare on the same folds. In
     each of the `subgroups` the whole protocol is validated afresh.
     """
-    training, scheme = rows.take(~external), protocol.validation
+    training = rows.take(~external)
+    protocol = replace(protocol, validation=(scheme := protocol.validation.suited(training)))
     internal = main = validate(protocol, training, scheme, each=runner.stage("Validating"))
     predictor = protocol.learn(training)
     if external.any():

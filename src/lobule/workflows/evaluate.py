@@ -273,6 +273,12 @@ def _large_enough(dataset: Dataset, protocol: Protocol) -> list[str]:
     if not targets:
         raise problems[0]
     dataset.account.notes += [f"A class was skipped. {problem}" for problem in problems]
+    scheme = protocol.validation
+    if scheme.suited(dataset.targets[targets[0]].take(~dataset.external)) != scheme:
+        dataset.account.notes.append(
+            f"For this many patients, folds take the place of {scheme}, which is slow and no "
+            "more exact. To keep it, give --set max_patients=none."
+        )
     return targets
 
 
