@@ -208,3 +208,16 @@ def test_features_made_with_other_settings_are_refused(imaging):
     folder, box, _ = imaging
     with pytest.raises(InputError, match="made with other settings than the model's"):
         lobule.predict(folder, lobule.extract(folder / "exam", "summary", box=box))
+
+
+def test_a_table_with_no_record_is_refused_if_it_looks_made_otherwise(imaging):
+    folder, _, row = imaging
+    alike = pd.concat([row.assign(patient=f"P{i}") for i in range(5)])
+    alike.attrs = {}
+    assert lobule.predict(folder, alike).notes.eq("Settings unchecked.").all()
+    alike["summary.ftv_ml"] *= 1000
+    with pytest.raises(InputError, match="100 % of the lesions lie outside"):
+        lobule.predict(folder, alike)
+    assert lobule.predict(folder, alike, unchecked=True).probability.notna().all()
+    alike.attrs = row.attrs
+    assert lobule.predict(folder, alike).outside_training_range.all()

@@ -21,6 +21,7 @@ def predict(
     output: Output,
     clinical: list[str] | None = None,
     ids: Annotated[list[str] | None, Parameter(name="--id")] = None,
+    unchecked: bool = False,
     mask: Path | None = None,
     segment: str | None = None,
     box: str | None = None,
@@ -41,6 +42,8 @@ def predict(
         The model's clinical columns: one table, or COLUMN=VALUE for each.
     ids
         The column of patient IDs, if it is not found.
+    unchecked
+        Score a table with no run.json even if most of it lies outside the training range.
     mask
         For one exam, as in `analyze`; so are the next five.
     segment
@@ -63,6 +66,7 @@ def predict(
             output,
             clinical=_clinical(clinical or []),
             ids=ids or (),
+            unchecked=unchecked,
             jobs=jobs,
             progress=progress,
             mask=mask,

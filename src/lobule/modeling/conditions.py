@@ -14,6 +14,7 @@ from lobule.schema import plain_name
 from lobule.settings import suggest
 
 MAX_CLASSES = 10
+MAX_NAME = 1000  # characters in which to look for the operator after a column's name
 
 _OPERATOR = re.compile(r">=|<=|==|!=|[=<>≥≤≠]|\snot\s+in\s|\sin\s", re.IGNORECASE)
 _SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}
@@ -66,7 +67,7 @@ def _comparable(value: Any) -> str:
 
 
 def _number(text: str) -> float | None:
-    return float(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) else None
+    return float(text) if re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text) else None
 
 
 def numbers(cells: pd.Series) -> pd.Series:
@@ -89,7 +90,8 @@ def is_comparison(text: str) -> bool:
 
 def named_columns(text: str) -> list[str]:
     """Return every name that a target or condition could be about, before any table is read."""
-    return [_unquoted(text), *(_unquoted(text[: m.start()]) for m in _OPERATOR.finditer(text))]
+    ends = [len(text), *(match.start() for match in _OPERATOR.finditer(text, 0, MAX_NAME))]
+    return [_unquoted(text[:end]) for end in ends]
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Condition:
     @classmethod
     def parse(cls, text: str, columns: Iterable[str]) -> "Condition":
         """Split `text` at the operator that follows a column's name, which may itself hold one."""
-        columns, matches = list(columns), list(_OPERATOR.finditer(text))
+        columns, matches = list(columns), list(_OPERATOR.finditer(text, 0, MAX_NAME))
         for match in reversed(matches):
             column, value = find(text[: match.start()], columns), text[match.end() :].strip()
             if column is not None and value:
@@ -136,18 +138,19 @@ class Condition:
         listed = self.relation.endswith("in")
         items = self.value.strip("[](){}").split(",") if listed else [self.value]
         found, comparable = pd.Series(False, cells.index), cells.map(_comparable)
-        for item in map(_unquoted, items):
+        present, wanted = set(comparable), set()
+        for item in dict.fromkeys(map(_unquoted, items)):
             if listed and ".." in item:
                 low, high = sorted(map(self._bound, item.split("..", 1)))
                 found |= numbers(cells).between(low, high)
-            elif _comparable(item) in set(comparable) or (
+            elif _comparable(item) in present or (
                 _number(item) is not None and pd.api.types.is_numeric_dtype(cells)
             ):
-                found |= comparable == _comparable(item)
+                wanted.add(_comparable(item))
             else:
                 known = sorted(set(cells.map(spelled)) - {""})
                 raise InputError(f"{self.column!r} is never {item!r}. {suggest(item, known)}")
-        return found
+        return found | comparable.isin(wanted)
 
     def _bound(self, text: str) -> float:
         if (bound := _number(_unquoted(text))) is None:

@@ -22,6 +22,7 @@ from lobule.version import __version__
 
 FORMAT_VERSION = 1
 FAR = 3
+CHECK_ROWS = 3
 SIMULATED = "The data is simulated: these results say nothing about real patients."
 
 _RULES: dict[str, type] = {
@@ -71,6 +72,7 @@ class Outcome:
             target, used, predictor, low, high, float(np.isnan(X).mean(axis=1).max()), validation
         )
 
+    @np.errstate(over="ignore", invalid="ignore")
     def predict(self, X: Floats, scanners: Any) -> pd.DataFrame:
         """Score rows, except those that lack all inputs, or over half and more than any trained on.
 
@@ -109,7 +111,7 @@ class Outcome:
         return self.predictor(X, np.resize(np.array([*known, ""]), len(X)))
 
     def to_table(self) -> dict[str, Any]:
-        shares = np.random.default_rng(0).uniform(size=(3, len(self.inputs)))
+        shares = np.random.default_rng(0).uniform(size=(CHECK_ROWS, len(self.inputs)))
         synthetic = self.low + shares * (self.high - self.low)
         return {
             "target": self.target,
@@ -128,22 +130,25 @@ class Outcome:
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
         inputs = tuple(Input(**each) for each in table["inputs"])
-        parts = [table[key] and _rule(table[key]) for key in ("prepare", "harmonize", "scorer")]
-        prepare, harmonize, scorer = parts
-        threshold = float(table["threshold"])
-        predictor = rules.Predictor(np.arange(len(inputs)), prepare, harmonize, scorer, threshold)
-        low, high = np.array([table["low"], table["high"]], dtype=float).reshape(2, len(inputs))
-        outcome = cls(
-            str(table["target"]),
-            inputs,
-            predictor,
-            low,
-            high,
-            float(table["most_missing"]),
-            table["validation"],
+        _typed([each.column for each in inputs], str)
+        _typed([each.level for each in inputs], str | None)
+        width, harmonize = len(inputs), table["harmonize"]
+        threshold, most_missing = _floats([table["threshold"], table["most_missing"]], (2,))
+        predictor = rules.Predictor(
+            np.arange(width),
+            _rule(table["prepare"], width),
+            None if harmonize is None else _rule(harmonize, width),
+            _rule(table["scorer"], width),
+            float(threshold),
         )
-        replayed = outcome.replay(np.array(table["check"]["synthetic"], dtype=float))
-        if not np.allclose(replayed, table["check"]["log_odds"], rtol=1e-9, atol=1e-9):
+        low, high = _floats([table["low"], table["high"]], (2, width))
+        if not (width and 0 <= threshold <= 1 and (high - low > 0).all()):
+            raise ValueError("its threshold or its ranges are impossible")
+        target, validation = str(table["target"]), table["validation"]
+        outcome = cls(target, inputs, predictor, low, high, float(most_missing), validation)
+        replayed = outcome.replay(_floats(table["check"]["synthetic"], (CHECK_ROWS, width)))
+        expected = _floats(table["check"]["log_odds"], replayed.shape)
+        if replayed.ndim != 1 or not np.allclose(replayed, expected, rtol=1e-9, atol=1e-9):
             raise ValueError("it no longer gives its own check results")
         return outcome
 
@@ -227,13 +232,36 @@ def _rule_table(rule: Any) -> dict[str, Any]:
     return {"kind": kind} | values
 
 
-def _rule(table: dict[str, Any]) -> Any:
+def _rule(table: dict[str, Any], width: int) -> Any:
+    """Read a rule for `width` inputs."""
     cls = _RULES[table["kind"]]
 
     def read(annotation: Any, value: Any) -> Any:
-        return np.array(value, dtype=float) if annotation == Floats else annotation(value)
+        if annotation in (Floats, float):
+            return _floats(value) if annotation == Floats else float(_floats(value, ()))
+        return annotation(value)
 
-    return cls(**{f.name: read(f.type, table[f.name]) for f in fields(cls)})
+    rule = cls(**{f.name: read(f.type, table[f.name]) for f in fields(cls)})
+    if isinstance(rule, rules.Columnwise) and {len(part) for part in vars(rule).values()} != {
+        width
+    }:
+        raise ValueError("its parts differ in length")
+    if isinstance(rule, rules.Harmonize) and _typed(rule.scanners, str):
+        _floats([rule.gain, rule.offset], (2, len(rule.scanners), width))
+    return rule
+
+
+def _floats(value: Any, shape: tuple[int, ...] | None = None) -> Floats:
+    array = np.array(value, dtype=float)
+    if not np.isfinite(array).all() or shape not in (None, array.shape):
+        raise ValueError("numbers are missing")
+    return array
+
+
+def _typed(values: Any, kind: Any) -> Any:
+    if not all(isinstance(value, kind) for value in values):
+        raise TypeError("a setting is of the wrong type")
+    return values
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -253,15 +281,17 @@ def load_model(path: str | PathLike[str]) -> Model:
             f"version {FORMAT_VERSION}. Upgrade lobule."
         )
     try:
-        outcomes = tuple(Outcome.from_table(each) for each in table["outcomes"])
+        with np.errstate(over="raise", divide="raise", invalid="raise"):
+            outcomes = tuple(Outcome.from_table(each) for each in table["outcomes"])
         if not outcomes:
             raise ValueError("it predicts nothing")
-        settings = (dict(table[key]) for key in ("protocol", "recipes", "fingerprints"))
-        protocol, recipes, fingerprints = settings
-        return Model(
-            outcomes, table["scanner"], protocol, recipes, fingerprints, table["simulated"]
-        )
-    except (LookupError, TypeError, ValueError) as error:
+        settings = [table[key] for key in ("protocol", "recipes", "fingerprints")]
+        protocol, recipes, fingerprints = _typed(settings, dict)
+        _typed(recipes.values(), dict)
+        harmonized = any(each.predictor.harmonize for each in outcomes)
+        (scanner,) = _typed([table["scanner"]], str if harmonized else str | None)
+        return Model(outcomes, scanner, protocol, recipes, fingerprints, bool(table["simulated"]))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"The model {path} is damaged or was edited ({error}). Restore it, or train it again."
         ) from None

@@ -228,7 +228,7 @@ def _dataset(
     question: Question,
 ) -> tuple[FeatureTable, Dataset]:
     wanted = question.named_columns()
-    condition = isinstance(test, str) and not Path(test).exists() and is_comparison(test)
+    condition = isinstance(test, str) and not is_table(test) and is_comparison(test)
     if condition:
         question = replace(question, test=str(test))
         wanted = question.named_columns()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -56,7 +57,7 @@ def is_table(source: Any) -> bool:
     if not isinstance(source, str | PathLike):
         return isinstance(source, pd.DataFrame)
     suffix = Path(source).suffix.lower().partition("#")[0]
-    return suffix in _TABLE_SUFFIXES or Path(source, "features.csv").is_file()
+    return suffix in _TABLE_SUFFIXES or isfile(Path(source, "features.csv"))  # noqa: PTH113 (Path.is_file fails on a long text)
 
 
 def as_frame(table: TableLike, wanted: Sequence[str] = ()) -> pd.DataFrame:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from lobule.core import Exam
 
 NOT_MEASURED = "Not measured"
+MOST_OUTSIDE, FEW = 0.5, 5  # a share of the lesions, and the least number to judge it on
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ def predict(
     *,
     clinical: "TableLike | Mapping[str, Any] | None" = None,
     ids: Sequence[str] = (),
+    unchecked: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
     **exam_options: Any,
@@ -53,6 +55,8 @@ def predict(
     ----------
     clinical
         The model's other columns: a table to join by patient, or one value for each.
+    unchecked
+        Score a table that has no record of its settings even if its values look unlike training.
     exam_options
         `mask`, `box`, `seed` and the rest, as in `analyze`; only for one exam.
     """
@@ -72,10 +76,10 @@ def predict(
                 source, _recipes(model, clinical), output, jobs, progress
             )
     table.require_settings(model.recipes, "the model's")
-    if model.recipes and not table.recipes:
-        logger.warning("No run.json came with these features, so their settings are unchecked.")
     frame = _with_clinical(table.frame, clinical, model, ids)
     predictions = model.predict(frame, ids=ids)
+    if model.recipes.keys() - table.recipes.keys():
+        _doubt_settings(predictions, refuse=not unchecked)
     if failures is not None and len(failures):
         failed = failures.assign(notes=f"{NOT_MEASURED}: " + failures.cause).drop(columns="cause")
         predictions = pd.concat([predictions, failed], ignore_index=True)
@@ -85,6 +89,19 @@ def predict(
     if output is not None:
         save_table(predictions, Path(output))
     return predictions
+
+
+def _doubt_settings(predictions: pd.DataFrame, *, refuse: bool) -> None:
+    """With no record to check, mark every row; refuse values that suggest other settings."""
+    outside = predictions.groupby("target").outside_training_range
+    if refuse and (worst := outside.mean().max()) > MOST_OUTSIDE and outside.size().min() >= FEW:
+        raise InputError(
+            f"No run.json came with these features, and {100 * worst:.0f} % of the lesions lie "
+            "outside the model's training range, as they do when settings differ. Put the table "
+            "beside its run.json; or, if the settings are the model's, give --unchecked."
+        )
+    logger.warning("No run.json came with these features, so their settings are unchecked.")
+    predictions["notes"] = (predictions.notes + " Settings unchecked.").str.strip()
 
 
 def _check_output(output: Path, inputs: list[Any]) -> None:
