@@ -1,8 +1,6 @@
 """Features and texture maps of one image in one mask."""
 
 import logging
-import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,22 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.core import Grid, Mask, Volume, Window
-from lobule.core.itk import from_sitk, grid_of
-from lobule.errors import GridError, InputError, Undefined
+from lobule.core import Grid, Mask, Volume
+from lobule.errors import InputError, Undefined
 from lobule.features.extraction import Extracted, Extraction, numbers
 from lobule.features.radiomics import RadiomicsSet
 from lobule.features.texture.discretize import Bins, discretize
 from lobule.features.texture.maps import glcm_maps
 from lobule.imaging.place import place_mask, share_outside
-from lobule.io.masks import label_segments, pick_segment, read_segments
-from lobule.settings import suggest
+from lobule.workflows.given import ImageLike, as_array, as_mask, as_volume, has_position
 
 logger = logging.getLogger(__name__)
 _grid = lru_cache(16)(Grid.from_spacing)  # an image is often measured in many masks
-
-ImageLike = Any
-"""A path, a SimpleITK image, a `Volume`, or an array indexed (slice, row, column)."""
 
 
 def radiomics(
@@ -125,7 +118,7 @@ def texture_maps(
     0.75
     """
     bins = Bins(count=bin_count, width=bin_width)
-    volume, region = load_pair(image, mask, spacing_mm, label)
+    volume, region = _load_pair(image, mask, spacing_mm, label)
     window = region.window
     try:
         levels, n_levels = discretize(volume.array[window], region.array[window], bins)
@@ -133,18 +126,20 @@ def texture_maps(
         raise InputError(f"There is nothing to map: {reason}. Check the image.") from None
     if unknown := np.count_nonzero(region.array[window]) - np.count_nonzero(levels):
         logger.warning("%s voxels of the region are NaN or infinite, and were left out.", unknown)
-        region = _mask_in(levels > 0, window, volume.grid)
+        region = Mask.from_block(levels > 0, window, volume.grid)
     maps = glcm_maps(levels, n_levels, radius=radius, planar=planar)
     return TextureMaps(maps, region, image.shape if hasattr(image, "shape") else volume.grid.shape)
 
 
 def _extract(kind: type[Extraction], settings: dict[str, Any], *inputs: Any) -> Extracted:
     for name in settings.keys() - kind.__dataclass_fields__.keys():
+        from lobule.settings import suggest
+
         raise InputError(
             f"There is no setting {name!r}. {suggest(name, kind.__dataclass_fields__)}"
         )
     try:
-        extracted = kind(**settings).extract(*load_pair(*inputs))
+        extracted = kind(**settings).extract(*_load_pair(*inputs))
     except Undefined as reason:
         raise InputError(f"Nothing can be measured: {reason}. Check the settings.") from None
     if extracted.nan_voxels:
@@ -152,26 +147,22 @@ def _extract(kind: type[Extraction], settings: dict[str, Any], *inputs: Any) -> 
     return extracted
 
 
-def load_pair(
+def _load_pair(
     image: ImageLike, mask: ImageLike, spacing_mm: Sequence[float] | None, label: int | str | None
 ) -> tuple[Volume, Mask]:
     """Return the image, and one region of the mask on the image's grid."""
-    wanted = "" if label is None else str(label)
-    volume = _located(image)
-    if isinstance(mask, str | os.PathLike):
-        segment = pick_segment(read_segments(mask, volume.grid if volume else None), wanted)
-        drawn = _region(segment.mask, "")
-    elif (located := _located(mask)) is not None:
-        drawn = _region(located, wanted)
+    segment = "" if label is None else str(label)
+    if has_position(image):
+        volume = as_volume(image)
+        drawn = as_mask(mask, segment, volume.grid)
     else:
-        array = _array(mask, "mask")
-        grid = volume.grid if volume else _plain_grid(array.shape, spacing_mm, np.ndim(mask))
-        drawn = _region(_on(array, grid), wanted)
-    volume = volume or _on(_array(image, "image"), drawn.grid)
+        grid = None if has_position(mask) else _plain_grid(mask, spacing_mm)
+        drawn = as_mask(mask, segment, grid)
+        volume = as_volume(image, drawn.grid)
     actual = volume.grid.spacing_mm
-    if spacing_mm is not None and tuple(spacing_mm) != actual:
-        given = Grid.from_spacing((1, 1, 1), (*actual[: 3 - len(spacing_mm)], *spacing_mm))
-        if not np.allclose(given.spacing_mm, actual, rtol=1e-3):
+    if spacing_mm is not None and (given := numbers("spacing_mm", spacing_mm)) != actual:
+        whole = Grid.from_spacing((1, 1, 1), (*actual[: 3 - len(given)], *given))
+        if not np.allclose(whole.spacing_mm, actual, rtol=1e-3):
             raise InputError(
                 f"spacing_mm is {spacing_mm}, but the image's own (slice, row, column) spacing is "
                 f"{np.round(actual, 4).tolist()}. Leave spacing_mm out."
@@ -179,93 +170,16 @@ def load_pair(
     if drawn.grid is volume.grid:
         return volume, drawn
     if drawn.grid.matches(volume.grid):
-        return volume, _knowing(Mask(drawn.array, volume.grid), drawn.window)
+        return volume, Mask(drawn.array, volume.grid)
     placed = place_mask(drawn, volume.grid)
     if lost := share_outside(drawn, volume.grid):
         logger.warning("%.1f %% of the mask lies outside the image, and is left out.", 100 * lost)
     return volume, placed
 
 
-def _located(source: ImageLike) -> Volume | None:
-    """Return an input that knows its place in the patient; an array does not."""
-    if isinstance(source, Volume):
-        return source
-    if isinstance(source, str | os.PathLike):
-        from lobule.io.images import read_volume
-
-        return read_volume(source)
-    if not hasattr(source, "GetDirection"):
-        return None
-    if source.GetNumberOfComponentsPerPixel() > 1:
-        return from_sitk(source)  # which refuses it
-    import SimpleITK as sitk
-
-    return Volume(_array(sitk.GetArrayViewFromImage(source), "image"), grid_of(source))
-
-
-def _array(source: Any, what: str) -> NDArray[Any]:
-    if np.ma.is_masked(source):
-        source = np.ma.filled(source.astype(float), np.nan)
-    array = np.asarray(source)
-    if array.dtype.kind not in "biuf" or array.ndim < 2 or array.size == 0:
-        raise InputError(
-            f"The {what} must be a path, a SimpleITK image, or a 2D or 3D array of real numbers; "
-            f"got {type(source).__name__} of shape {array.shape} and type {array.dtype}."
-        )
-    if array.size > math.prod(array.shape[-3:]):
-        raise InputError(
-            f"Expected one 3D volume; the {what} is {array.ndim}D, of shape {array.shape}. "
-            "Pick one phase of it."
-        )
-    return array.reshape((1, *array.shape)[-3:])
-
-
-def _plain_grid(shape: tuple[int, ...], spacing_mm: Sequence[float] | None, ndim: int) -> Grid:
+def _plain_grid(mask: ImageLike, spacing_mm: Sequence[float] | None) -> Grid:
+    shape = as_array(mask, "mask").shape
     if spacing_mm is None or np.ndim(spacing_mm) != 1:
         raise InputError("Arrays carry no voxel size. Give spacing_mm=(slice, row, column).")
-    flat = ndim == len(spacing_mm) == 2
+    flat = len(spacing_mm) == 2 == np.ndim(mask)
     return _grid(shape, (1.0,) * flat + numbers("spacing_mm", spacing_mm))
-
-
-def _on(array: NDArray[Any], grid: Grid) -> Volume:
-    if array.shape != grid.shape:
-        raise GridError(
-            f"The image and the mask differ in shape, {array.shape} and {grid.shape}, and an array "
-            "has no position to align it by. Give both as files or as SimpleITK images."
-        )
-    return Volume(array, grid)
-
-
-def _region(labels: Volume, wanted: str) -> Mask:
-    """Pick a region, reading the whole of a large label image only once."""
-    window = _occupied(labels.array)
-    if labels.array.dtype == bool and wanted in ("", "1"):
-        return _knowing(Mask(labels.array, labels.grid), window)
-    block = pick_segment(label_segments(labels.crop(window)), wanted).mask
-    return _mask_in(block.array, window, labels.grid)
-
-
-def _occupied(labels: NDArray[Any]) -> Window:
-    """Return the bounding box of what is above zero, or NaN."""
-    labels = labels.view(np.uint8) if labels.dtype == bool else labels
-    window: list[slice] = []
-    for others in ((1, 2), (0, 2), (0, 1)):
-        hits = np.flatnonzero(~(labels[tuple(window)].max(axis=others) <= 0))
-        if hits.size == 0:
-            raise InputError("The mask is empty. Check that the right one was given.")
-        window.append(slice(int(hits[0]), int(hits[-1]) + 1))
-    return tuple(window)
-
-
-def _mask_in(block: NDArray[np.bool_], window: Window, grid: Grid) -> Mask:
-    tight = tuple(
-        slice(outer.start + part.start, outer.start + part.stop)
-        for outer, part in zip(window, _occupied(block), strict=True)
-    )
-    return _knowing(Mask.from_block(block, window, grid), tight)
-
-
-def _knowing(mask: Mask, window: Window) -> Mask:
-    """Tell a mask its bounding box, so that it never searches the whole grid for it."""
-    vars(mask)["window"] = window
-    return mask
