@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from lobule.errors import InputError
 from lobule.features.texture.discretize import Bins, discretize
-from lobule.features.texture.glcm import GLCM, cooccurrence, glcm_statistics
+from lobule.features.texture.glcm import GLCM, glcm_statistics
 from lobule.features.texture.maps import MAP_NAMES, glcm_maps
 from lobule.features.texture.region import Region
 from lobule.schema import Missing
@@ -142,16 +142,17 @@ def test_zones_are_connected_components(image, planar):
 def test_glcm_statistics_of_any_matrix(seed, n, symmetric):
     rng = np.random.default_rng(seed)
     band = np.abs(np.subtract.outer(range(n), range(n))) <= rng.choice([1, 4, n])
-    counts = rng.poisson(rng.choice([0.3, 5, 30_000]) * band)
+    counts = rng.poisson(rng.choice([0.02, 0.3, 5, 30_000]) * band)
     counts = counts + counts.T * symmetric
     assume(counts.any(axis=1).sum() > 1)
-    assert glcm_statistics(counts, log_base=math.e) == pytest.approx(
+    assert glcm_statistics(counts, log_base=math.e, mcc=True) == pytest.approx(
         plain_glcm(counts, math.e), rel=1e-7, abs=1e-7
     )
 
 
-def test_independent_levels_have_no_correlation():
-    statistics = glcm_statistics(np.outer([1, 5, 2], [1, 5, 2]))
+@pytest.mark.parametrize("unused", [0, 40])
+def test_independent_levels_have_no_correlation(unused):
+    statistics = glcm_statistics(np.pad(np.outer([1, 5, 2], [1, 5, 2]), unused), mcc=True)
     for name in ("Correlation", "Imc1", "Imc2", "MCC"):
         assert statistics[name] == pytest.approx(0, abs=1e-12)
 
@@ -159,12 +160,21 @@ def test_independent_levels_have_no_correlation():
 def test_pooled_directions_of_a_2d_image():
     levels = np.random.default_rng(0).integers(0, 5, (9, 8))
     expected = plain_pairs(levels[None], 4, STEPS[:4]).sum(axis=0)
-    assert_array_equal(cooccurrence(levels, 4).sum(axis=0), expected)
+    assert_array_equal(Region(levels > 0).neighbors(levels[levels > 0], 4)[:, 1:], expected)
+
+
+@given(level_images())
+def test_pooled_pairs_count_neighbors_outside_and_without_a_level(image):
+    levels, n_levels = image
+    mask = (levels > 0) | (np.arange(levels.shape[2]) % 2 == 0)
+    counts = Region(mask).neighbors(levels[mask], n_levels)
+    assert_array_equal(counts[:, 1:], plain_pairs(levels, n_levels, STEPS).sum(axis=0))
+    assert_array_equal(counts.sum(axis=1), [26 * (levels == i + 1).sum() for i in range(n_levels)])
 
 
 def test_undefined_glcm_statistics_say_why():
     assert all("touch" in value.reason for value in glcm_statistics(np.zeros((2, 2), int)).values())
-    flat = glcm_statistics(np.array([[0, 0], [0, 8]]))
+    flat = glcm_statistics(np.array([[0, 0], [0, 8]]), mcc=True)
     assert [name for name in GLCM if isinstance(flat[name], Missing)] == [
         "Correlation",
         "Imc1",
@@ -179,7 +189,7 @@ def test_maps_are_the_statistics_of_each_window(image, planar, pooled, radius):
     reach = np.array([0 if planar else radius, radius, radius])
     for index, voxel in list(enumerate(np.argwhere(levels)))[::-3]:
         window = levels[tuple(map(slice, np.maximum(voxel - reach, 0), voxel + reach + 1))]
-        matrices = cooccurrence(window, n_levels, planar=planar)
+        matrices = plain_pairs(window, n_levels, STEPS[:4] if planar else STEPS)
         each = [plain_glcm(m) for m in ([matrices.sum(axis=0)] if pooled else matrices) if m.any()]
         expected = [np.mean([one[name] for one in each]) if each else np.nan for name in MAP_NAMES]
         assert_allclose([maps[name][index] for name in MAP_NAMES], expected, 1e-6, 1e-7)

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from lobule import kernels
 from lobule.errors import Undefined
@@ -40,7 +40,6 @@ HISTOGRAM = {
     "uniformity": "the sum of the grey levels' squared shares",
 }
 
-_SHARES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 _CONSTANT = Missing("the region's values are all equal")
 _NO_MIDDLE = Missing("no value lies between the 10th and 90th percentile")
 
@@ -57,13 +56,10 @@ def first_order(values: ArrayLike) -> dict[str, float]:
     array = np.ascontiguousarray(values, np.float64).ravel()
     if array.size == 0:
         raise Undefined("the region holds no voxel with a value")
-    low, high = kernels.values.extremes(array)
-    if math.isnan(low):
+    if (summary := kernels.values.summarize(array)) is None:
         return first_order(array[np.isfinite(array)])
-    p10, p25, median, p75, p90 = kernels.values.quantiles(array, low, high, _SHARES).tolist()
-    mean, m2, m3, m4, from_mean, from_median, robust = kernels.values.deviations(
-        array, median, p10, p90
-    )
+    low, high, p10, p25, median, p75, p90 = summary[:7]
+    mean, m2, m3, m4, from_mean, from_median, robust = summary[7:]
     varies = m2 * m2 > 0
     return {
         "mean": mean,
@@ -90,8 +86,9 @@ def first_order(values: ArrayLike) -> dict[str, float]:
     }
 
 
-def histogram_statistics(counts: NDArray[np.integer]) -> dict[str, float]:
-    """Return the statistics of `HISTOGRAM`, from counts of voxels whose first axis is the level."""
-    table = np.ascontiguousarray(counts, np.int32).reshape(len(counts), -1)
-    entropy, uniformity = kernels.matrices.level_statistics(table)
-    return {"entropy": entropy, "uniformity": uniformity}
+def histogram_statistics(of_voxels: dict[str, float]) -> dict[str, float]:
+    """Pick `HISTOGRAM` from the `size_statistics` of a matrix that counts each voxel once."""
+    return {
+        "entropy": of_voxels["level_entropy"],
+        "uniformity": of_voxels["level_nonuniformity_normalized"],
+    }

@@ -202,9 +202,11 @@ class RadiomicsSet(Extraction):
         span = intensity["minimum"], intensity["maximum"]
         levels, n_levels = self.bins.levels(values, span, may_collapse=not original)
         counts = region.count(levels, n_levels)
-        intensity |= histogram_statistics(counts.dependence)
+        dependence = sizes.size_statistics(counts.dependence, region.size)
+        intensity |= histogram_statistics(dependence)
         intensity["total_energy"] = intensity["energy"] * voxel_mm3
-        pairs, runs, n = counts.pairs, counts.runs.compress(region.spanned, axis=0), region.size
+        pairs = counts.pairs.sum(axis=0) if self.merge_directions else counts.pairs
+        runs, n = counts.runs.compress(region.spanned, axis=0), region.size
         if not runs.size:
             run_statistics = dict.fromkeys(sizes.STATISTICS, _NO_LINE)
         elif self.merge_directions:
@@ -213,8 +215,8 @@ class RadiomicsSet(Extraction):
             run_statistics = sizes.size_statistics(runs, n)
         statistics = {
             "firstorder": intensity,
-            "glcm": glcm.glcm_statistics(pairs.sum(axis=0) if self.merge_directions else pairs),
-            "gldm": sizes.size_statistics(counts.dependence, n),
+            "glcm": glcm.glcm_statistics(pairs, mcc=True),
+            "gldm": dependence,
             "glrlm": run_statistics,
             "glszm": sizes.zone_statistics(counts.zone_level, counts.zone_size, n_levels, n),
             "ngtdm": ngtdm.ngtdm_statistics(counts.dependence, counts.tone, count_isolated=True),

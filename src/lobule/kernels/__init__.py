@@ -5,7 +5,8 @@ import this package and write `kernels.mesh.widest(...)`, which loads the module
 
 Numba checks no bounds, and compiles again for each dtype, layout and write flag. So each kernel has
 one calling wrapper, which validates its arguments and passes one kind of array. A kernel calls only
-kernels of its own file, because Numba's cache misses edits elsewhere.
+kernels of its own file, because Numba's cache misses edits elsewhere. Index a stack of
+matrices rather than iterate over it, or Numba forgets that each is contiguous.
 """
 
 import logging
@@ -22,6 +23,7 @@ _NOT_KEPT = (
     "Compiling lobule's numerical code. Neither the install folder nor the home folder is "
     "writable, so every run will do so: set NUMBA_CACHE_DIR to a writable folder."
 )
+_notices: dict[Callable[..., Any], str] = {}
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -33,11 +35,23 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return partial(kernel, **options)
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    options = {"nogil": True, "error_model": "numpy"} | options
     try:
-        return _numba().njit(function, cache=True, **options)
+        compiled, notice = _numba().njit(function, cache=True, **options), _COMPILING
     except RuntimeError:  # Numba found no writable folder
-        return _numba().njit(function, **options)
+        compiled, notice = _numba().njit(function, **options), _NOT_KEPT
+    _notices[function] = notice
+    return compiled
+
+
+def inner(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Like `kernel`, for a function that only kernels call: it is compiled and kept within them.
+
+    That is quicker to compile and to load. Called from Python, it is not compiled at all.
+    """
+    if function is None:
+        return partial(inner, **options)
+    return _numba().extending.register_jitable(error_model="numpy", **options)(function)
 
 
 @cache
@@ -48,14 +62,13 @@ def _say_once(message: str) -> None:
 @cache
 def _numba() -> Any:
     """Import Numba, and listen for the event that it sends when it has no kept code to load."""
-    import numba
+    import numba.extending
     from numba.core import event
 
     class Notice(event.Listener):
         def on_start(self, compiling: event.Event) -> None:
-            dispatcher = compiling.data["dispatcher"]
-            if (dispatcher.py_func.__module__ or "").startswith(__name__):
-                _say_once(_COMPILING if dispatcher.stats.cache_path else _NOT_KEPT)
+            if notice := _notices.get(compiling.data["dispatcher"].py_func):
+                _say_once(notice)
 
         def on_end(self, compiling: event.Event) -> None:
             pass

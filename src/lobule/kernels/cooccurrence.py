@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
 Four = tuple[float, float, float, float]
@@ -25,7 +25,7 @@ _ZEROS = (0.0, 0.0, 0.0, 0.0)
 _FLAT = 1e-9  # a variance of levels below this is rounding
 
 
-@kernel
+@inner
 def _terms(n_levels: int, origin: float) -> tuple[Array, Array]:
     """Tabulate the functions of k, and the powers of s, whose means the formulas need."""
     of_k = np.empty((n_levels, 8))
@@ -43,7 +43,7 @@ def _terms(n_levels: int, origin: float) -> tuple[Array, Array]:
     return of_k, of_s
 
 
-@kernel(forceinline=True, fastmath={"contract"})
+@inner(forceinline=True, fastmath={"contract"})
 def _plus(sums: Four, weight: float, terms: Array, first: int) -> Four:
     """Add four terms to four sums. A tuple stays in registers; an array would not."""
     return (
@@ -54,7 +54,7 @@ def _plus(sums: Four, weight: float, terms: Array, first: int) -> Four:
     )
 
 
-@kernel(forceinline=True, fastmath={"contract"})
+@inner(forceinline=True, fastmath={"contract"})
 def _add_statistics(
     out: Array,
     row: int,
@@ -106,7 +106,7 @@ def _add_statistics(
     out[row, 22] += math.sqrt(1 - math.exp(-2 * information))  # Imc2
 
 
-@kernel(forceinline=True)
+@inner(forceinline=True)
 def _n_log_n(n: int, table: Array) -> float:
     return table[np.uint64(n)] if n < table.size else n * math.log(n)
 
@@ -123,8 +123,8 @@ def matrix_statistics(matrices: Array, table: Array, per_nat: float) -> Array:
     rows, columns, by_k, by_s = counts[0, :n], counts[1, :n], counts[2, :n], counts[3, :-1]
     used, origin = 0, 0.0
     of_k = of_s = np.empty((0, 0))
-    for matrix in matrices:
-        total, weighted, squares, peak = _project(matrix, table, counts)
+    for index in range(len(matrices)):
+        total, weighted, squares, peak = _project(matrices[index], table, counts)
         if total == 0:
             continue
         mean_i, variance_i, entropy_i = _describe(rows, total, table)
@@ -148,7 +148,7 @@ def matrix_statistics(matrices: Array, table: Array, per_nat: float) -> Array:
     return out[0]
 
 
-@kernel(fastmath={"reassoc"})
+@inner(fastmath={"reassoc"})
 def _project(matrix: Array, table: Array, counts: Array) -> tuple[int, float, float, int]:
     """Sum a matrix by i, j, k, s and j - i, into the rows of `counts`.
 
@@ -181,7 +181,7 @@ def _project(matrix: Array, table: Array, counts: Array) -> tuple[int, float, fl
     return total, weighted, np.float64(squares), peak
 
 
-@kernel(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _describe(counts: Array, total: int, table: Array) -> tuple[float, float, float]:
     """Return the mean, variance and entropy of a histogram whose first bin is 1."""
     first = 0
@@ -195,7 +195,7 @@ def _describe(counts: Array, total: int, table: Array) -> tuple[float, float, fl
     return mean, second / total, (_n_log_n(total, table) - weighted) / total
 
 
-@kernel
+@inner
 def _weigh(terms: Array, counts: Array, first: int) -> Four:
     sums = _ZEROS
     for i in range(counts.size):
@@ -252,7 +252,7 @@ def window_statistics(
     return maps
 
 
-@kernel
+@inner
 def _list_pairs(
     grid: Array,
     first: int,
@@ -292,7 +292,7 @@ def _list_pairs(
         sums[row, 8], sums[row, 9], sums[row, 10], sums[row, 11] = s
 
 
-@kernel(fastmath={"contract"})
+@inner(fastmath={"contract"})
 def _slide(
     out: Array,
     listed: Array,
@@ -345,7 +345,7 @@ def _slide(
         out[voxel, N_STATISTICS] += 1
 
 
-@kernel(forceinline=True)
+@inner(forceinline=True)
 def _move(
     n_log_n: Four, entries: Array, at: int, counts: Array, gains: Array, sign: int
 ) -> tuple[Four, int]:
@@ -364,7 +364,7 @@ def _move(
     ), (cell + _U[1]) << entries[at + _U[5]]
 
 
-@kernel(forceinline=True)
+@inner(forceinline=True)
 def _shift(counts: Array, index: int, sign: int) -> int:
     """Change a count by one, and return the lower of the two counts."""
     old = counts[index]
@@ -372,7 +372,7 @@ def _shift(counts: Array, index: int, sign: int) -> int:
     return old if sign > 0 else new
 
 
-@kernel(forceinline=True)
+@inner(forceinline=True)
 def _between(sums: Array, low: int, high: int, first: int) -> Four:
     return (
         sums[high, first] - sums[low, first],
@@ -382,7 +382,7 @@ def _between(sums: Array, low: int, high: int, first: int) -> Four:
     )
 
 
-@kernel
+@inner
 def _round_for_sums(terms: Array) -> None:
     """Drop the last bits, so that adding a term and later subtracting it leaves no trace."""
     for i in range(terms.size):

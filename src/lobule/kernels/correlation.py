@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
+Sparse = tuple[Array, Array, Array]  # where each row begins; the cells' columns and values
+
+_SPARSE = 8  # cells for each that is filled; with more levels than voxels, nearly all are empty
 
 
 @kernel
@@ -21,53 +24,81 @@ def maximal_correlation(matrices: Array, start: Array) -> float:
 
     `start` is an arbitrary vector, with an entry for each level.
     """
-    width = matrices.shape[1] + -matrices.shape[1] % 16  # whole vectors
-    a, vectors, tridiagonal = (
-        np.zeros((width, width)),
-        np.zeros((3, width)),
-        np.zeros((2, 4 * width)),
-    )
+    n = matrices.shape[1]
+    width, room = n + -n % 16, n * n // _SPARSE + 1  # the width is whole vectors
+    vectors, margins = np.zeros((2, width)), np.zeros((3, width))
+    tridiagonal, dense = np.zeros((2, 4 * width)), np.empty((width, width))
+    sparse = np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
     total = used = 0.0
-    for matrix in matrices:
-        height = _deflate(matrix, start, a, vectors)
-        if height:
-            total += math.sqrt(min(_lanczos(a, height, vectors, tridiagonal), 1.0))
-            used += 1
+    for index in range(len(matrices)):
+        matrix = matrices[index]
+        filled = _margins(matrix, margins)
+        if not filled:
+            continue
+        for j in range(width):
+            vectors[0, j], vectors[1, j] = start[j] if margins[1, j] else 0.0, 0.0
+        height = _list(matrix, margins, sparse) if filled < room else _fill(matrix, margins, dense)
+        top = _lanczos(dense, height, sparse, margins, vectors, tridiagonal)
+        total, used = total + math.sqrt(min(top, 1.0)), used + 1
     return total / used
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _deflate(matrix: Array, start: Array, a: Array, vectors: Array) -> int:
-    """Write the rows of A that are not empty, and the first vector; return the number of rows."""
-    rows, root, scale = vectors[0], vectors[1], vectors[2]
-    n, total, height = len(matrix), 0, 0
-    vectors.fill(0)
+@inner(fastmath={"reassoc", "contract"})
+def _margins(matrix: Array, margins: Array) -> int:
+    """Write sqrt(p(i)), sqrt(p(j)) and 1 / (N sqrt(p(j))); return the number of filled cells."""
+    n, total, filled = len(matrix), 0, 0
+    margins.fill(0)
     for i in range(n):
         row = 0
         for j in range(n):
-            row += matrix[i, j]
-            root[j] += matrix[i, j]
-        rows[i], total = row, total + row
+            row, filled = row + matrix[i, j], filled + (matrix[i, j] != 0)
+            margins[1, j] += matrix[i, j]
+        margins[0, i], total = row, total + row
     for j in range(n):
-        root[j] = math.sqrt(root[j])
-        scale[j] = 1 / root[j] if root[j] else 0.0
+        margins[0, j] = math.sqrt(margins[0, j] / total)
+        margins[1, j] = math.sqrt(margins[1, j] / total)
+        margins[2, j] = 1 / (total * margins[1, j]) if margins[1, j] else 0.0
+    return filled
+
+
+@inner(fastmath={"contract"})
+def _fill(matrix: Array, margins: Array, dense: Array) -> int:
+    """Write the rows of A that are not empty, and count them. Zeros fill up the last four."""
+    n, height = len(matrix), 0
     for i in range(n):
-        if rows[i]:
-            own = 1 / math.sqrt(rows[i])
-            expected = rows[i] * own / total
+        root = margins[0, i]
+        if root > 0:
+            own = 1 / root
             for j in range(n):
-                a[height, j] = matrix[i, j] * own * scale[j] - expected * root[j]
+                dense[height, j] = matrix[i, j] * own * margins[2, j] - root * margins[1, j]
+            for j in range(n, len(dense)):
+                dense[height, j] = 0
             height += 1
     for i in range(height, height + -height % 4):
-        a[i].fill(0)
-    for j in range(n):
-        vectors[0, j], vectors[1, j] = start[j] if root[j] else 0.0, 0.0
+        dense[i].fill(0)
     return height
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _lanczos(a: Array, height: int, vectors: Array, tridiagonal: Array) -> float:
-    """Return the top eigenvalue of A'A.
+@inner
+def _list(matrix: Array, margins: Array, sparse: Sparse) -> int:
+    """List the filled cells of p(i, j) / sqrt(p(i) p(j)). That makes no dense row, so return 0."""
+    bounds, columns, weights = sparse
+    n = np.uint64(0)
+    for i in range(len(matrix)):
+        for j in range(len(matrix) if margins[0, i] else 0):
+            columns[n] = j
+            n += np.uint64(matrix[i, j] != 0)
+        bounds[i + 1] = n
+        for cell in range(bounds[i], n):
+            weights[cell] = matrix[i, columns[cell]] * margins[2, columns[cell]] / margins[0, i]
+    return 0
+
+
+@inner(fastmath={"reassoc", "contract"})
+def _lanczos(
+    dense: Array, height: int, sparse: Sparse, margins: Array, vectors: Array, tridiagonal: Array
+) -> float:
+    """Return the top eigenvalue of A'A. A is `height` rows of `dense`, or without any, `sparse`.
 
     The vectors lose their orthogonality only as eigenvalues converge, which does no harm here.
     """
@@ -80,7 +111,10 @@ def _lanczos(a: Array, height: int, vectors: Array, tridiagonal: Array) -> float
     for step in range(diagonal.size - 1):
         for j in range(current.size):
             current[j], following[j] = following[j] * (1 / norm), -norm * current[j]
-        _add_product(following, a, height, current)
+        if height:
+            _add_product(following, dense, height, current)
+        else:
+            _add_sparse_product(following, sparse, margins, current)
         own = squares = 0.0
         for j in range(current.size):
             own += following[j] * current[j]
@@ -99,9 +133,9 @@ def _lanczos(a: Array, height: int, vectors: Array, tridiagonal: Array) -> float
     return top
 
 
-@kernel(forceinline=True, fastmath={"reassoc", "contract"})
+@inner(forceinline=True, fastmath={"reassoc", "contract"})
 def _add_product(out: Array, rows: Array, n_rows: int, vector: Array) -> None:
-    """With A the first rows, add A'A vector to `out`. Rows of zeros fill up the last four."""
+    """With A the first rows, add A'A vector to `out`."""
     for i in range(0, n_rows, 4):
         a = b = c = d = 0.0
         for j in range(vector.size):
@@ -113,7 +147,25 @@ def _add_product(out: Array, rows: Array, n_rows: int, vector: Array) -> None:
             out[j] += a * rows[i, j] + b * rows[i + 1, j] + c * rows[i + 2, j] + d * rows[i + 3, j]
 
 
-@kernel(fastmath={"contract"})
+@inner(fastmath={"contract"})
+def _add_sparse_product(out: Array, sparse: Sparse, margins: Array, vector: Array) -> None:
+    """The same from the listed cells, subtracting the first singular vectors on the way."""
+    bounds, columns, weights = sparse
+    along = back = 0.0
+    for j in range(vector.size):
+        along += margins[1, j] * vector[j]
+    for i in range(bounds.size - 1):
+        entry = -margins[0, i] * along
+        for cell in range(bounds[i], bounds[i + 1]):
+            entry += weights[cell] * vector[columns[cell]]
+        for cell in range(bounds[i], bounds[i + 1]):
+            out[columns[cell]] += weights[cell] * entry
+        back += margins[0, i] * entry
+    for j in range(vector.size):
+        out[j] -= margins[1, j] * back
+
+
+@inner(fastmath={"contract"})
 def _top_eigenvalue(diagonal: Array, coupling: Array, n: int) -> tuple[float, float]:
     """Return the top eigenvalue of a tridiagonal matrix, and its unit vector's last entry.
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
 
-N_SIZE_STATISTICS = 17
+N_SIZE_STATISTICS = 18
 
 
 @kernel
@@ -48,61 +48,77 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: int, table: Array) 
 
     Their order is that of `features.texture.sizes.STATISTICS`. `table` holds n log n for small n.
     """
-    if sizes.size != matrices.shape[2]:
+    n_matrices, n_levels, n_sizes = matrices.shape
+    if sizes.size != n_sizes:
         raise ValueError("Expected one size for each column.")
+    # For each level and each size: its value, the inverse of its square, and its count.
+    by_level, by_size = np.empty((3, n_levels)), np.empty((3, n_sizes))
+    for row in range(n_levels):
+        by_level[0, row], by_level[1, row] = row + 1, 1 / ((row + 1) * (row + 1))
+    for column in range(n_sizes):
+        by_size[0, column], by_size[1, column] = sizes[column], 1 / (sizes[column] * sizes[column])
     out = np.zeros(N_SIZE_STATISTICS)
-    by_level, by_size = np.empty(matrices.shape[1]), np.empty(sizes.size)
-    per_square = np.empty(sizes.size)
-    for column in range(sizes.size):
-        per_square[column] = 1 / (sizes[column] * sizes[column])
-    for matrix in matrices:
-        by_size.fill(0)
-        n = sum_i = sum_j = weighted = squares = 0.0
-        small_low = small_high = large_low = large_high = 0.0
-        for row in range(by_level.size):
-            in_row = small = large = 0.0
-            for column in range(sizes.size):
-                whole = np.uint32(matrix[row, column])
-                count, j = np.float64(whole), sizes[column]
-                by_size[column] += count
-                in_row += count
-                sum_j += count * j
-                small += count * per_square[column]
-                large += count * j * j
-                weighted += table[whole] if whole < table.size else count * math.log(count)
-                squares += count * count
-            i = row + 1.0
-            by_level[row] = in_row
-            n += in_row
-            sum_i += in_row * i
-            small_low += small / (i * i)
-            small_high += small * i * i
-            large_low += large / (i * i)
-            large_high += large * i * i
-        for column in range(sizes.size):
-            j, share = sizes[column], by_size[column] / n
-            out[0] += share * per_square[column]
-            out[1] += share * j * j
-            out[10] += share * share * n
-            out[11] += share * share
-            out[14] += share * (j - sum_j / n) ** 2
-        for row in range(by_level.size):
-            i, share = row + 1.0, by_level[row] / n
-            out[2] += share / (i * i)
-            out[3] += share * i * i
-            out[8] += share * share * n
-            out[9] += share * share
-            out[13] += share * (i - sum_i / n) ** 2
-        out[4] += small_low / n
-        out[5] += small_high / n
-        out[6] += large_low / n
-        out[7] += large_high / n
-        out[12] += n / n_voxels
-        out[15] += max(n * math.log(n) - weighted, 0.0) / (n * math.log(2))
-        out[16] += squares / (n * n)
-    for statistic in range(out.size):
-        out[statistic] /= matrices.shape[0]
+    for matrix in range(n_matrices):
+        n, mixed, weighted, squares = _project(matrices[matrix], by_level, by_size, table)
+        low, high, level_squares, level_variance, of_levels = _describe(by_level, n, table)
+        small, large, size_squares, size_variance, _ = _describe(by_size, n, table)
+        most, per_bit = _n_log_n(n, table), 1 / (n * math.log(2))
+        joint, marginal = max(most - weighted, 0.0) * per_bit, max(most - of_levels, 0.0) * per_bit
+        found = (
+            *(small, large, low, high, mixed[0] / n, mixed[1] / n, mixed[2] / n, mixed[3] / n),
+            *(level_squares / n, level_squares / (n * n), size_squares / n, size_squares / (n * n)),
+            *(n / n_voxels, level_variance, size_variance, joint, squares / (n * n), marginal),
+        )
+        for statistic in range(N_SIZE_STATISTICS):
+            out[statistic] += found[statistic]
+    for statistic in range(N_SIZE_STATISTICS):
+        out[statistic] /= n_matrices
     return out
+
+
+@inner(forceinline=True)
+def _n_log_n(n: float, table: Array) -> float:
+    return table[np.uint32(n)] if n < table.size else n * math.log(n)
+
+
+@inner(fastmath={"contract"})
+def _project(matrix: Array, by_level: Array, by_size: Array, table: Array) -> tuple[Any, ...]:
+    """Sum a matrix P by level and by size.
+
+    Return the sums of P; of P / (i j)^2, P (i / j)^2, P (j / i)^2 and P (i j)^2; of P log P; and
+    of P^2.
+    """
+    by_size[2].fill(0)
+    n = weighted = squares = small_low = small_high = large_low = large_high = 0.0
+    for row in range(len(matrix)):
+        in_row = small = large = of_row = 0.0
+        for column in range(matrix.shape[1]):
+            count = np.float64(matrix[row, column])
+            by_size[2, column] += count
+            in_row, squares = in_row + count, squares + count * count
+            small += count * by_size[1, column]
+            large += count * by_size[0, column] * by_size[0, column]
+            of_row += _n_log_n(matrix[row, column], table)
+        low, high = by_level[1, row], by_level[0, row] * by_level[0, row]
+        by_level[2, row], n, weighted = in_row, n + in_row, weighted + of_row
+        small_low, small_high = small_low + small * low, small_high + small * high
+        large_low, large_high = large_low + large * low, large_high + large * high
+    return n, (small_low, small_high, large_low, large_high), weighted, squares
+
+
+@inner(fastmath={"contract"})
+def _describe(margin: Array, n: float, table: Array) -> tuple[float, ...]:
+    """For a level or size x with counts P: E[1 / x^2], E[x^2], sum P^2, var(x) and sum P log P."""
+    total = inverse = direct = squares = spread = weighted = 0.0
+    for i in range(margin.shape[1]):
+        x, count = margin[0, i], margin[2, i]
+        total, inverse = total + count * x, inverse + count * margin[1, i]
+        direct, squares = direct + count * x * x, squares + count * count
+        weighted += _n_log_n(count, table)
+    mean = total / n
+    for i in range(margin.shape[1]):
+        spread += margin[2, i] * (margin[0, i] - mean) * (margin[0, i] - mean)
+    return inverse / n, direct / n, squares, spread / n, weighted
 
 
 @kernel
@@ -136,17 +152,3 @@ def tone_statistics(dependence: Array, tone: Array, count_isolated: bool) -> tup
                 strength += 2 * (a + b) * k * k
     contrast *= total / (n * present * (present - 1))
     return n / weighted, contrast, weighted / spread, complexity / n, strength / total
-
-
-@kernel
-def level_statistics(counts: Array) -> tuple[float, float]:
-    """Return the entropy, in bits, and the uniformity of the row sums of (level, any) counts."""
-    total = weighted = squares = 0.0
-    for level in range(counts.shape[0]):
-        n = 0
-        for column in range(counts.shape[1]):
-            n += counts[level, column]
-        total += n
-        weighted += n * math.log(max(n, 1))
-        squares += n * n
-    return (total * math.log(total) - weighted) / (total * math.log(2)), squares / (total * total)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
 
@@ -60,7 +60,7 @@ def moments(mask: Array) -> Array:
     return sums
 
 
-@kernel(inline="always")
+@inner(forceinline=True)
 def _distance(points: Array, i: int, others: Array, j: int) -> float:
     z, y, x = points[0, i] - others[0, j], points[1, i] - others[1, j], points[2, i] - others[2, j]
     return math.sqrt(z * z + y * y + x * x)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
 
@@ -53,16 +53,21 @@ def link_table() -> NDArray[np.uint8]:
     return table
 
 
+def no_pairs(n_levels: int) -> NDArray[np.int32]:
+    """Return empty counts by (a voxel's level, its later neighbour's, direction), from level 0."""
+    return np.zeros((n_levels + 1, n_levels + 1, _LANES), np.int32)
+
+
 @kernel
-def write_levels(levels: Array, n_levels: int, grid: Array, offsets: Array) -> None:
+def write_levels(levels: Array, lowest: int, n_levels: int, grid: Array, offsets: Array) -> None:
     """Write each voxel's level into `grid`. Other kernels index by it, so it is checked here."""
     if levels.size != offsets.size:
         raise ValueError("Expected one level for each voxel.")
     highest = np.uint16(0)
     for voxel in range(levels.size):
-        highest = max(highest, np.uint16(levels[voxel] - 1))
-    if highest >= n_levels:
-        raise ValueError("Expected levels from 1 to n_levels.")
+        highest = max(highest, np.uint16(levels[voxel] - lowest))
+    if highest > n_levels - lowest:
+        raise ValueError("Expected levels from the lowest to n_levels.")
     for voxel in range(offsets.size):
         grid[offsets[voxel]] = levels[voxel]
 
@@ -70,21 +75,21 @@ def write_levels(levels: Array, n_levels: int, grid: Array, offsets: Array) -> N
 @kernel
 def count_matrices(
     levels: Array,
-    n_levels: int,
     grid: Array,
     offsets: Array,
     bounds: Array,
     steps: Array,
     links: Array,
     longest: int,
+    pairs: Array,
+    symmetric: Array,
 ) -> tuple[Array, ...]:
-    """Write the voxels' levels into `grid`, and return the fields of `Counts`, slice by slice.
+    """Fill `symmetric`, the first field of `Counts`, and return the others; slice by slice.
 
-    `links` is `link_table()`, and no run is longer than `longest`.
+    `links` is `link_table()`, no run is longer than `longest`, and `pairs` is `no_pairs()`.
     """
-    write_levels(levels, n_levels, grid, offsets)
-    width = n_levels + 1
-    pairs = np.zeros((width, width, _LANES), np.int32)
+    n_levels, width = len(pairs) - 1, len(pairs)
+    write_levels(levels, np.int64(1), n_levels, grid, offsets)
     runs = np.zeros((max(longest, 2) + 1, width, _LANES), np.int32)
     dependence = np.zeros((width, _MAX_NEIGHBORS + 1), np.int32)
     tone = np.zeros((width, _MAX_NEIGHBORS + 1), np.int64)
@@ -95,18 +100,18 @@ def count_matrices(
         voxels = offsets[bounds[z] : bounds[z + 1]]
         first, last = np.int64(voxels[0]), np.int64(voxels[-1])
         same, ends, tally, total = _compare(grid, first, last + 1, steps)
-        _count_pairs(grid, voxels, steps, pairs)
+        count_pairs(grid, voxels, steps, pairs)
         _count_neighbors(grid, voxels, tally, total, dependence, tone)
         _count_long_runs(grid, voxels, steps, links, ends, runs)
         n_patches = _join(grid, voxels, steps, links, same, patch, patches, n_patches)
     zone, size, level = patches[0, :n_patches], patches[1, :n_patches], patches[2, :n_patches]
     _merge_patches(zone, size)
-    symmetric = _symmetric(pairs, steps.size)
+    _symmetrize(pairs, symmetric)
     all_runs = _with_short_runs(runs, symmetric, dependence)
-    return symmetric, all_runs, dependence[1:], tone[1:], patch, zone, size, level
+    return all_runs, dependence[1:], tone[1:], patch, zone, size, level
 
 
-@kernel
+@inner
 def _compare(grid: Array, start: int, stop: int, steps: Array) -> tuple[Array, ...]:
     """Compare each position in a range with its neighbours: in its row, then three at a time.
 
@@ -139,7 +144,7 @@ def _compare(grid: Array, start: int, stop: int, steps: Array) -> tuple[Array, .
     return same, ends, tally, total
 
 
-@kernel
+@inner
 def _relate(level: int, earlier: int, before: int, after: int, bit: int) -> tuple[int, ...]:
     """Return what one direction adds to each result of `_compare`."""
     same = bit * (level == before)
@@ -149,8 +154,8 @@ def _relate(level: int, earlier: int, before: int, after: int, bit: int) -> tupl
 
 
 @kernel
-def _count_pairs(grid: Array, voxels: Array, steps: Array, pairs: Array) -> None:
-    """The later neighbours are the next voxel, and three in each of one or four rows."""
+def count_pairs(grid: Array, voxels: Array, steps: Array, pairs: Array) -> None:
+    """Add each voxel's later neighbours: the next voxel, and three in each of one or four rows."""
     cells, lanes, per_level = pairs.ravel(), np.uint64(_LANES), np.uint64(pairs[0].size)
     last = steps.size - 1
     rows = (steps[1], steps[min(4, last)], steps[min(7, last)], steps[min(10, last)])
@@ -165,7 +170,7 @@ def _count_pairs(grid: Array, voxels: Array, steps: Array, pairs: Array) -> None
                 break
 
 
-@kernel
+@inner
 def _count_neighbors(
     grid: Array, voxels: Array, tally: Array, total: Array, dependence: Array, tone: Array
 ) -> None:
@@ -178,7 +183,7 @@ def _count_neighbors(
         tone[level, neighbors] += gap + (neighbors == 0)
 
 
-@kernel
+@inner
 def _count_long_runs(
     grid: Array, voxels: Array, steps: Array, links: Array, ends: Array, runs: Array
 ) -> None:
@@ -213,7 +218,7 @@ def _count_long_runs(
         n_found, length = kept, length + one
 
 
-@kernel
+@inner
 def _join(
     grid: Array,
     voxels: Array,
@@ -259,7 +264,7 @@ def _join(
     return np.int64(new)
 
 
-@kernel(inline="always")
+@inner(forceinline=True)
 def _root(parent: Array, patch: int) -> int:
     """Find the first patch of a zone. Two steps nearly always reach it, and need no branch."""
     root = parent[parent[patch]]
@@ -270,7 +275,7 @@ def _root(parent: Array, patch: int) -> int:
     return root
 
 
-@kernel
+@inner
 def _merge_patches(parent: Array, size: Array) -> None:
     """Point every patch at its zone's first patch, which is earlier, and move its size there."""
     for patch in range(parent.size):
@@ -280,20 +285,20 @@ def _merge_patches(parent: Array, size: Array) -> None:
         size[root] += own
 
 
-@kernel
-def _symmetric(pairs: Array, n_directions: int) -> Array:
-    n = pairs.shape[0] - 1
-    symmetric = np.empty((n_directions, n, n), np.int32)
-    for i in range(n):
-        for direction in range(n_directions):
-            for j in range(n):
-                symmetric[direction, i, j] = (
-                    pairs[i + 1, j + 1, direction] + pairs[j + 1, i + 1, direction]
-                )
-    return symmetric
+@inner
+def _symmetrize(pairs: Array, symmetric: Array) -> None:
+    """Fold `pairs` about its diagonal, row by row, and copy each direction's row out of it."""
+    n, one = np.uint64(len(pairs)), np.uint64(1)
+    for i in range(one, n):
+        for j in range(i, n):
+            for lane in range(_LANES):
+                pairs[i, j, lane] = pairs[j, i, lane] = pairs[i, j, lane] + pairs[j, i, lane]
+        for direction in range(len(symmetric)):
+            for j in range(one, n):
+                symmetric[direction, i - one, j - one] = pairs[i, j, direction]
 
 
-@kernel
+@inner
 def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array) -> Array:
     """Add the runs of two and of one: the equal pairs and the voxels that longer runs leave."""
     n_directions, n_levels = pairs.shape[:2]

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
 
 _MAX_BUCKETS = 4096
+_SHARES = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 
 
 @kernel
@@ -30,18 +31,31 @@ def bin_values(values: Array, start: float, width: float, n_bins: int, slack: fl
 
 
 @kernel
-def extremes(values: Array) -> tuple[float, float]:
-    """Return the lowest and the highest value; NaN for both if any value is not finite."""
-    low, high, finite = np.inf, -np.inf, True
+def summarize(values: Array) -> tuple[float, ...] | None:
+    """Return the lowest and the highest value, the quantiles of `_SHARES`, and `_deviations`.
+
+    If any value is not finite, return None.
+    """
+    finite = True
     for i in range(values.size):
-        value = values[i]
-        low, high = value if value < low else low, value if value > high else high
-        finite &= abs(value) < np.inf
-    return (low, high) if finite else (np.nan, np.nan)
+        finite &= abs(values[i]) < np.inf
+    if not finite:
+        return None
+    low, high = _extremes(values)
+    p10, p25, median, p75, p90 = _quantiles(values, low, high, _SHARES)
+    return (low, high, p10, p25, median, p75, p90, *_deviations(values, median, p10, p90))
 
 
-@kernel
-def quantiles(values: Array, low: float, high: float, shares: Array) -> Array:
+@inner(fastmath=True)
+def _extremes(values: Array) -> tuple[float, float]:
+    low = high = values[0]
+    for i in range(values.size):
+        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
+    return low, high
+
+
+@inner
+def _quantiles(values: Array, low: float, high: float, shares: Array) -> Array:
     """Return NumPy's linear quantiles of values that span `low` to `high`.
 
     A fine histogram shows which buckets hold the wanted ranks, so only those few are searched.
@@ -78,7 +92,7 @@ def quantiles(values: Array, low: float, high: float, shares: Array) -> Array:
     return found
 
 
-@kernel
+@inner
 def _select(values: Array, first: int, last: int, rank: int) -> float:
     """Return what sorting `values[first : last + 1]` would put at `rank` (Hoare's selection)."""
     while first < last:
@@ -95,21 +109,21 @@ def _select(values: Array, first: int, last: int, rank: int) -> float:
     return values[rank]
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def deviations(values: Array, median: float, low: float, high: float) -> tuple[float, ...]:
+@inner(fastmath={"reassoc", "contract"})
+def _deviations(values: Array, median: float, low: float, high: float) -> tuple[float, ...]:
     """Return the mean; central moments 2 to 4; and the mean absolute deviations from the mean,
     from the median, and of the values between `low` and `high` from their own mean."""
-    offset = inner_offset = n_inner = from_median = 0.0
+    offset = middle_offset = n_middle = from_median = 0.0
     for i in range(values.size):
         gap = values[i] - median
-        inner = 1.0 if (values[i] >= low) & (values[i] <= high) else 0.0
+        middle = 1.0 if (values[i] >= low) & (values[i] <= high) else 0.0
         offset += gap
         from_median += abs(gap)
-        inner_offset += gap * inner
-        n_inner += inner
+        middle_offset += gap * middle
+        n_middle += middle
     n = values.size
-    mean, inner_mean = median + offset / n, median + inner_offset / n_inner
-    m2 = m3 = m4 = from_mean = from_inner = 0.0
+    mean, middle_mean = median + offset / n, median + middle_offset / n_middle
+    m2 = m3 = m4 = from_mean = from_middle = 0.0
     for i in range(values.size):
         gap = values[i] - mean
         square = gap * gap
@@ -117,6 +131,6 @@ def deviations(values: Array, median: float, low: float, high: float) -> tuple[f
         m3 += square * gap
         m4 += square * square
         from_mean += abs(gap)
-        inner = 1.0 if (values[i] >= low) & (values[i] <= high) else 0.0
-        from_inner += abs(values[i] - inner_mean) * inner
-    return mean, m2 / n, m3 / n, m4 / n, from_mean / n, from_median / n, from_inner / n_inner
+        middle = 1.0 if (values[i] >= low) & (values[i] <= high) else 0.0
+        from_middle += abs(values[i] - middle_mean) * middle
+    return mean, m2 / n, m3 / n, m4 / n, from_mean / n, from_median / n, from_middle / n_middle

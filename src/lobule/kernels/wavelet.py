@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Array = NDArray[Any]
 Taps = tuple[float, ...]
@@ -69,7 +69,7 @@ def sub_bands(
     return bands
 
 
-@kernel
+@inner
 def _split(
     source: Array,
     start: int,

@@ -9,6 +9,7 @@ from lobule.errors import InputError
 from lobule.features.intensity import FIRST_ORDER, HISTOGRAM, first_order, histogram_statistics
 from lobule.features.texture.discretize import Bins
 from lobule.features.texture.glcm import ONE_LEVEL
+from lobule.features.texture.sizes import size_statistics
 
 # Each tag, with our name for it and its identifiers for intensities and for grey levels.
 _FIRST_ORDER = {
@@ -71,7 +72,8 @@ def statistics(values: NDArray[np.float64]) -> dict[str, float]:
 def of_levels(levels: NDArray[np.uint16], n_levels: int) -> dict[str, float]:
     found, counts = first_order(levels), np.bincount(levels, minlength=n_levels + 1)[1:]
     features = {f"ih_{tag}": found[key] for tag, (key, _, code) in _FIRST_ORDER.items() if code}
-    features |= {f"ih_{name}": value for name, value in histogram_statistics(counts).items()}
+    spread = histogram_statistics(size_statistics(counts[:, None], levels.size))
+    features |= {f"ih_{name}": value for name, value in spread.items()}
     modes = np.flatnonzero(counts == counts.max()) + 1.0
     features["ih_mode"] = float(modes[np.abs(modes - found["mean"]).argmin()])
     slopes = np.gradient(counts) if n_levels > 1 else None

@@ -56,15 +56,17 @@ def cooccurrence(levels: NDArray[Any], n_levels: int, *, planar: bool = False) -
     return Region(inside, planar=planar).count(levels[inside], n_levels).pairs
 
 
-def glcm_statistics(matrices: NDArray[Any], *, log_base: float = 2) -> dict[str, float]:
+def glcm_statistics(
+    matrices: NDArray[Any], *, log_base: float = 2, mcc: bool = False
+) -> dict[str, float]:
     """Return the statistics of `GLCM` for one matrix of counts, or their mean over a stack.
 
     A matrix need not be symmetric, and an empty one is skipped. In a stack, a matrix of one level
     has correlation 1, and 0 for the information measures and MCC. If that is all there is, they
-    are missing.
+    are missing. MCC takes longer than all the others, so it is left out unless `mcc`.
 
     >>> checkerboard = np.array([[0, 6], [6, 0]])
-    >>> statistics = glcm_statistics(checkerboard, log_base=math.e)
+    >>> statistics = glcm_statistics(checkerboard, log_base=math.e, mcc=True)
     >>> [round(statistics[name], 4) for name in ("Correlation", "JointEntropy", "Imc2", "MCC")]
     [-1.0, 0.6931, 0.866, 1.0]
     """
@@ -77,8 +79,9 @@ def glcm_statistics(matrices: NDArray[Any], *, log_base: float = 2) -> dict[str,
     ).tolist()
     if math.isnan(values[0]):
         return dict.fromkeys(GLCM, NO_PAIRS)
-    values.append(kernels.correlation.maximal_correlation(stack, _arbitrary_vector()))
-    statistics = dict(zip(GLCM, values, strict=True))
+    statistics = dict(zip(GLCM, values, strict=False))
+    if mcc:
+        statistics["MCC"] = kernels.correlation.maximal_correlation(stack, _arbitrary_vector())
     if statistics["SumSquares"] == 0 and np.count_nonzero(stack.any(axis=(0, 2))) == 1:
         statistics |= dict.fromkeys(FLAT_VALUES, ONE_LEVEL)
     return statistics

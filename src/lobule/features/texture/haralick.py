@@ -9,7 +9,8 @@ from annotated_types import Interval
 from lobule.core import Mask, Volume
 from lobule.features.case import Case, Source
 from lobule.features.texture.discretize import MAX_LEVELS, Bins, discretize
-from lobule.features.texture.glcm import GLCM, cooccurrence, glcm_statistics
+from lobule.features.texture.glcm import GLCM, glcm_statistics
+from lobule.features.texture.region import Region
 from lobule.schema import Feature
 
 _NOTATION = "where p is the share of pairs with levels i and j, k = |i - j|, H is entropy in nats"
@@ -49,6 +50,7 @@ class Haralick:
         mask = case.get(self.region)
         mask = mask.crop(mask.window)
         image = case.get(self.image).on(mask.grid)
-        pairs = cooccurrence(*discretize(image.array, mask.array, Bins(count=self.gray_levels)))
-        statistics = glcm_statistics(pairs.sum(axis=0), log_base=math.e)
+        levels, n_levels = discretize(image.array, mask.array, Bins(count=self.gray_levels))
+        pairs = Region(levels > 0).neighbors(levels[levels > 0], n_levels)[:, 1:]
+        statistics = glcm_statistics(pairs, log_base=math.e, mcc=True)
         return {name: statistics[key] for name, key in _NAMES.items()}

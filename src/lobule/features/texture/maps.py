@@ -38,9 +38,7 @@ def glcm_maps(
         raise InputError(f"The radius is a whole number, 1 to {MAX_RADIUS} voxels; got {radius!r}.")
     inside = levels > 0
     region = Region(inside, planar=planar, reach=radius + 1)
-    kernels.texture.write_levels(
-        levels[inside].astype(np.uint16), int(n_levels), region.grid, region.offsets
-    )
+    region.write(levels[inside], n_levels)
     pairs, bounds = _column_pairs(len(region.directions), int(radius), pooled)
     steps = (pairs @ region.strides).T.astype(np.uint64, order="C")  # negative ones wrap around
     table = n_log_n(2 * (2 * radius + 1) * int(bounds[0, 2]) + 1).copy()

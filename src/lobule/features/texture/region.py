@@ -76,13 +76,34 @@ class Region:
 
     def count(self, levels: NDArray[np.uint16], n_levels: int) -> Counts:
         """Count the matrices, given each voxel's level in the order of `image[mask]`."""
-        if n_levels > MAX_LEVELS:
-            raise ValueError(f"Expected at most {MAX_LEVELS} levels; got {n_levels}.")
-        layout = (self.grid, self.offsets, self._bounds, self._steps, kernels.texture.link_table())
-        levels = np.ascontiguousarray(levels, np.uint16)
-        return Counts(
-            *kernels.texture.count_matrices(levels, int(n_levels), *layout, max(self.mask.shape))
-        )
+        sweep, levels = kernels.texture, _checked(levels, n_levels)
+        layout = (self.grid, self.offsets, self._bounds, self._steps, sweep.link_table())
+        pairs = np.empty((len(self._steps), n_levels, n_levels), np.int32)
+        longest, scratch = max(self.mask.shape), sweep.no_pairs(n_levels)
+        return Counts(pairs, *sweep.count_matrices(levels, *layout, longest, scratch, pairs))
+
+    def neighbors(self, levels: NDArray[np.uint16], n_levels: int) -> NDArray[np.int64]:
+        """Count only pairs, of all directions: (a voxel's level from 1, its neighbour's from 0).
+
+        Level 0 is outside, and `levels` may hold it. The other columns are the pooled symmetric
+        co-occurrence matrix.
+
+        >>> Region(np.ones((1, 3), bool)).neighbors(np.array([1, 2, 0]), 2)
+        array([[7, 0, 1],
+               [7, 1, 0]])
+        """
+        self.write(levels, n_levels)
+        pairs = kernels.texture.no_pairs(n_levels)
+        kernels.texture.count_pairs(self.grid, self.offsets, self._steps, pairs)
+        later = np.einsum("ijk->ij", pairs).astype(np.int64)
+        counts = (later + later.T)[1:]
+        counts[:, 0] = 2 * later[1:].sum(axis=1) - counts[:, 1:].sum(axis=1)
+        return counts
+
+    def write(self, levels: NDArray[np.uint16], n_levels: int) -> None:
+        """Put each voxel's level, from 0 to `n_levels`, in `grid`."""
+        levels = _checked(levels, n_levels)
+        kernels.texture.write_levels(levels, 0, int(n_levels), self.grid, self.offsets)
 
     @cached_property
     def spanned(self) -> NDArray[np.bool_]:
@@ -100,3 +121,9 @@ class Region:
                 names = np.ravel_multi_index(tuple(lines), lines.max(axis=1) + 1)
                 spanned[direction] = np.unique(names).size < self.size
         return spanned
+
+
+def _checked(levels: NDArray[np.uint16], n_levels: int) -> NDArray[np.uint16]:
+    if n_levels > MAX_LEVELS:
+        raise ValueError(f"Expected at most {MAX_LEVELS} levels; got {n_levels}.")
+    return np.ascontiguousarray(levels, np.uint16)

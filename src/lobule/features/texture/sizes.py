@@ -26,6 +26,7 @@ STATISTICS = {
     "size_variance": "var(j)",
     "entropy": "the entropy of (i, j), in bits",
     "energy": "sum P^2 / N^2",
+    "level_entropy": "the entropy of i, in bits",
 }
 """The formulas that all four families share, in the kernel's order."""
 
