@@ -87,6 +87,10 @@ def _cells(record: Mapping[str, object], root: Path) -> dict[str, str]:
         text = "" if pd.api.types.is_scalar(value) and pd.isna(value) else str(value).strip()
         if not text or (name not in ROW_KEYS and text.lower() in _NOTHING):
             continue
+        if "\0" in text:
+            raise InputError(
+                f"The manifest's {name} column is damaged. Save it again as UTF-8 CSV."
+            )
         if name in PATH_COLUMNS or (name == "b_values" and is_bval_file(text)):
             text = os.path.abspath(root / os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH100, PTH111
         cells[name] = text

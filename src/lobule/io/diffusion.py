@@ -33,7 +33,7 @@ def read_b_values(given: BValues) -> list[float]:
     text = os.fspath(given)
     if is_bval_file(given):
         path = Path(given)
-        if not path.is_file() or path.stat().st_size > _LARGEST_BVAL_BYTES:
+        if not os.path.isfile(path) or path.stat().st_size > _LARGEST_BVAL_BYTES:  # noqa: PTH113
             raise InputError(f"There is no file of b-values {path}. Check the path.")
         text = path.read_text(encoding="utf-8-sig", errors="replace").strip()
     return parse_numbers(text, "b-values", "0,800")

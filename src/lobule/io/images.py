@@ -70,20 +70,35 @@ def volume_count(path: Path) -> int:
     return math.prod(_open(path)[1][3:])
 
 
-def write_volume(volume: Volume, path: Path, *, description: str = "") -> None:
-    """Write a compressed NIfTI file. Equal volumes give equal bytes."""
+def write_volume(
+    volume: Volume, path: Path, *, on: Grid | None = None, description: str = ""
+) -> None:
+    """Write a compressed NIfTI file, padded if it is to be `on` a grid that holds the volume.
+
+    Equal volumes give equal bytes.
+    """
     import nibabel
     from isal import igzip
 
-    array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
-    affine = (_RAS @ volume.grid.affine)[:, _REVERSE]
-    image = nibabel.Nifti1Image(array.T, affine, dtype=array.dtype)
-    image.set_qform(affine, "scanner")
-    image.set_sform(affine, "scanner")
-    image.header.set_xyzt_units("mm")
-    image.header["descrip"] = description
+    grid = on or volume.grid
+    reach = np.rint(grid.to_index(volume.grid.to_patient(volume.grid.corners()))[:, 0]).astype(int)
+    held = range(reach.min(), reach.max() + 1)  # the other slices are blank, and take no memory
+    slab = volume.padded(grid.crop((slice(held.start, held.stop), slice(None), slice(None)))).array
+    slab = slab.view(np.uint8) if slab.dtype == bool else slab
+    blank = np.full_like(slab[0], np.nan if slab.dtype.kind == "f" else 0)
+    affine = (_RAS @ grid.affine)[:, _REVERSE]
+    header = nibabel.Nifti1Header()
+    header.set_data_dtype(slab.dtype)
+    header.set_data_shape(grid.shape[::-1])
+    header.set_slope_inter(1, 0)
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm")
+    header["descrip"] = description
     with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream:
-        image.to_stream(stream)
+        header.write_to(stream)
+        for index in range(grid.shape[0]):
+            stream.write(np.ascontiguousarray(slab[index - held.start] if index in held else blank))
 
 
 def _open(path: Path) -> tuple[Any, tuple[int, ...]]:

@@ -15,6 +15,7 @@ from lobule.report.page import data_uri, write_page
 from lobule.schema import ROW_KEYS
 
 _GRAVE = {"no tumor", "weak enhancement", "box reversed", "gain change", "foreign mask"}
+_GRAVE |= {"no DCE", "no diffusion weighting"}
 _ODD_VOLUME_Z = 3.5
 _FEWEST_FOR_ODD = 10
 

@@ -29,11 +29,11 @@ def viewer_data(saved: SavedExam) -> dict[str, Any]:
     units = saved.merged("layers")
     maps = {}
     for name in saved.under("lesion/maps/"):
-        low, high = saved.display_range(name)
+        (low, high), unit = saved.display_range(name), units[f"maps/{name}"]
         colors = matplotlib.colormaps[colormap_name(name)](np.linspace(0, 1, 32), bytes=True)
         maps[name] = {
-            "title": map_title(name),
-            "ends": [number(low), f"{number(high)} {pretty_unit(units[f'maps/{name}'])}"],
+            "title": map_title(name) + (f" ({pretty_unit(unit)})" if unit else ""),
+            "ends": [number(low), number(high)],
             "colors": colors[:, :3].tolist(),
         }
     spare = cycle((COLORS[1], COLORS[4], "#FFFFFF", COLORS[0]))

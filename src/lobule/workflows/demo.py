@@ -19,8 +19,8 @@ from lobule.workflows.table import save_table
 TARGET = "high_risk"
 _NOTICE = """SIMULATED DATA. lobule made these exams and outcomes; no patient was scanned.
 
-Tumors of the high_risk patients were made more aggressive on average: larger, more varied, and
-with faster wash-out. The model finds that planted effect. It says nothing about breast cancer.
+Tumors of the high_risk patients were made more aggressive on average: larger, more varied, with
+faster wash-out and lower ADC. The model finds that planted effect. It says nothing about cancer.
 
 exams/          DICOM, one folder per patient
 outcomes.csv    the planted outcome
@@ -38,6 +38,32 @@ def demo(
     progress: Progress | None = None,
 ) -> StudyResult:
     """Simulate a small cohort as DICOM, then scan, measure and evaluate it, in `output`."""
+    exams = simulate_cohort(
+        output, patients=patients, jobs=jobs, random_state=random_state, progress=progress
+    )
+    folder = Path(output).resolve()
+    (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
+    return study(
+        exams,
+        folder / "study",
+        outcomes=folder / "outcomes.csv",
+        target=TARGET,
+        boxes=folder / "boxes.csv",
+        jobs=jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+
+
+def simulate_cohort(
+    output: PathLike,
+    *,
+    patients: int = 24,
+    jobs: int | None = None,
+    random_state: int = 0,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Write the demo's exams, outcomes and boxes to `output`, and return the exams' folders."""
     if not 20 <= patients <= 10_000:
         raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
     folder, random = Path(output).resolve(), np.random.default_rng(random_state)
@@ -49,7 +75,6 @@ def demo(
     tasks = list(zip(exams, seeds, aggressiveness.tolist(), strict=True))
     with store.claim(folder, ("README.txt", "exams", "outcomes.csv", "boxes.csv", "study")):
         store.write_text(_NOTICE, folder / "README.txt")
-        (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
         boxes, jobs = {}, jobs or affordable_jobs(1e9)
         with closing(run_locally(_make_exam, tasks, jobs=jobs, timeout_s=600)) as made:
             for position, box in made:
@@ -61,21 +86,14 @@ def demo(
         table = pd.DataFrame({"patient": names, TARGET: high_risk}).assign(box=pd.Series(boxes))
         save_table(table[["patient", TARGET]], folder / "outcomes.csv")
         save_table(table[["patient", "box"]], folder / "boxes.csv")
-        return study(
-            exams,
-            folder / "study",
-            outcomes=folder / "outcomes.csv",
-            target=TARGET,
-            boxes=folder / "boxes.csv",
-            jobs=jobs,
-            random_state=random_state,
-            progress=progress,
-        )
+    return exams
 
 
 def _make_exam(task: tuple[Path, int, float]) -> str:
     folder, seed, aggressiveness = task
-    phantom = simulate(random_state=seed, aggressiveness=aggressiveness, patient_id=folder.name)
+    phantom = simulate(
+        random_state=seed, aggressiveness=aggressiveness, b_values=(0, 800), patient_id=folder.name
+    )
     shutil.rmtree(folder, ignore_errors=True)
     write_dicom(phantom.exam, folder, one_series=seed % 2 == 0)
     return str(phantom.box)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Volume, Window
+from lobule.core.exam import NO_DIFFUSION
 from lobule.core.itk import from_sitk
 from lobule.errors import InputError
 from lobule.features.case import Case
@@ -112,6 +113,8 @@ def fitting_recipes(case: Case, recipes: Sequence[Recipe], asked: Any) -> list[R
             raise InputError(f"The {unfit[0]} recipe cannot run. {why}")
         case.assumptions.append(f"Left out {', '.join(unfit)}. {why}")
         log.info(case.assumptions[-1])
+    if (why := case.exam.lacks("diffusion")) not in ("", NO_DIFFUSION, *reasons.values()):
+        log.info("There is no ADC. %s", why)
     return [recipe for recipe in recipes if not case.exam.lacks(recipe.needs)]
 
 

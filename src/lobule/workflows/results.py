@@ -15,7 +15,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from lobule import settings, store
-from lobule.core import Mask, Volume
+from lobule.core import Grid, Mask, Volume
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.sources.diffusion import Adc, OnAdc
@@ -214,11 +214,11 @@ def _measure(
                 prepared.dce, volume.padded(prepared.dce.grid), "habitat"
             )
         if file not in written:
-            if case.exam.grid.shares_voxels(volume.grid):  # else it keeps its own grid
-                volume = (
-                    volume.padded(case.exam.grid) if whole_maps or is_mask else stage.near(volume)
-                )
-            _save_volume(volume, folder / file, case)
+            grid = case.exam.grid if case.exam.grid.shares_voxels(volume.grid) else volume.grid
+            if grid is case.exam.grid and not (whole_maps or is_mask):
+                volume = stage.near(volume)
+                grid = volume.grid
+            _save_volume(volume, grid, folder / file, case)
             written.add(file)
     _save_arrays(pictures, folder / RESULT_MARK / f"{recipe.name}.layers.npz")
     return {
@@ -234,11 +234,13 @@ def _measure(
     }
 
 
-def _save_volume(volume: Volume, stem: Path, case: Case) -> None:
+def _save_volume(volume: Volume, grid: Grid, stem: Path, case: Case) -> None:
     if not isinstance(volume, Mask) and volume.array.dtype.kind == "f":
         volume = Volume(volume.array.astype(np.float32, copy=False), volume.grid)
     with store.atomic(stem.with_name(f"{stem.name}.nii.gz")) as partial:
-        write_volume(volume, partial, description="SIMULATED" if case.exam.simulated else "")
+        write_volume(
+            volume, partial, on=grid, description="SIMULATED" if case.exam.simulated else ""
+        )
 
 
 def _save_arrays(arrays: Mapping[str, Any], path: Path) -> None:
