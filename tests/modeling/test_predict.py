@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -221,3 +222,20 @@ def test_a_table_with_no_record_is_refused_if_it_looks_made_otherwise(imaging):
     assert lobule.predict(folder, alike, unchecked=True).probability.notna().all()
     alike.attrs = row.attrs
     assert lobule.predict(folder, alike).outside_training_range.all()
+
+
+def test_only_the_settings_of_the_models_own_columns_count(imaging):
+    folder, _, row = imaging
+    later = row.copy()
+    features = later.attrs["run"]["recipes"]["summary"]["features"]
+    features.popitem()
+    assert lobule.predict(folder, later).equals(lobule.predict(folder, row))
+
+
+def test_a_row_without_any_input_of_a_recipe_gets_no_probability():
+    table = patients().rename(columns={"a": "adc.a"})
+    model = lobule.evaluate(table.dropna(), "y", repeats=1).model
+    table.loc[0, "adc.a"] = np.nan
+    assert model.predict(table).probability.notna().all()
+    unscored = replace(model, recipes={"adc": {}}).predict(table).probability.isna()
+    assert np.flatnonzero(unscored).tolist() == [0]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from PIL import Image
 from scipy import stats
 
 import lobule
-from lobule.modeling import Rows
+from lobule.modeling import KFold, Pipeline, Rows, validate
 from lobule.modeling.describe import by_outcome, heat_map
 from lobule.report.study import write_study_report
 from lobule.report.study_figures import FIGURES
@@ -109,3 +110,35 @@ def test_names_group_a_patients_rows_but_reach_no_output():
     evaluation = lobule.evaluate(table, "y", repeats=1)
     assert (evaluation.n, evaluation.model.columns) == (30, ["x"])
     assert "Doe" not in evaluation.predictions.to_csv() + str(evaluation.results)
+
+
+def test_a_test_set_is_described_beside_the_training_set_and_gives_the_box_plots(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(80, 4)), columns=list("abcd"))
+    table = table.assign(score=rng.permutation(80) * 0.7, site=["A"] * 50 + ["B"] * 30)
+    options = {"test": "site == B", "exclude": "score", "recipe": "duke", "repeats": 2}
+    results = lobule.evaluate(table, "score > 30", output=tmp_path, **options).results
+    tested, y = table[50:], table.score > 30
+    assert results["by_set"][0]["counts"] == pd.crosstab(y, table.site).to_numpy().tolist()
+    box = results["boxes"][0]
+    assert box["percentiles"][1][2] == tested[box["name"]][y].median()
+    heat = results["heat_map"]
+    assert sorted(heat["score"]) == sorted(tested.score)
+    assert heat["positive"] == [score > 30 for score in heat["score"]]
+    assert "The training and the test set" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_test_against_chance_agrees_with_the_interval():
+    y, agreed = np.arange(40) < 15, set()
+    for shift in np.linspace(0, 1.5, 16):
+        X = np.random.default_rng(0).normal(size=(40, 1)) + shift * y[:, None]
+        held = validate(Pipeline(), Rows.of(X, y), KFold(repeats=1))
+        low, high = held.interval()
+        agreed.add((held.chance_p() < 0.05, not low <= 0.5 <= high))
+    assert agreed == {(True, True), (False, False)}
+
+
+def test_results_of_format_1_still_give_a_report(tmp_path):
+    results = json.loads(Path(__file__).with_name("formats").joinpath("results-1.json").read_text())
+    write_study_report(results, tmp_path)
+    assert f"AUC {results['auc']:.3f}" in (tmp_path / "report.html").read_text(encoding="utf-8")

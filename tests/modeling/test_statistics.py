@@ -59,7 +59,7 @@ def test_wilson_matches_scipy():
 
 
 def test_perfect_separation_still_has_an_interval():
-    low, high = statistics.auc_interval(1.0, Y, Y * 1.0, np.arange(Y.size))
+    low, high = statistics.wilson(1.0, statistics.auc_trials(Y, Y * 1.0, np.arange(Y.size)))
     assert 0.7 < low < 0.9
     assert high == 1
 

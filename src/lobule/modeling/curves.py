@@ -59,6 +59,8 @@ def at_threshold(validation: Validation) -> dict[str, Any]:
         "specificity": specificity,
         "specificity_ci": wilson(specificity, negative),
         "balanced_accuracy": (sensitivity + specificity) / 2,
+        "accuracy": float((called == y).mean()),
+        "majority_accuracy": float(max(y.mean(), 1 - y.mean())),
         "confusion": {
             "true_positive": sensitivity * n_positive,
             "false_negative": (1 - sensitivity) * n_positive,

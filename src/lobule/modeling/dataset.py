@@ -26,7 +26,7 @@ class Dataset:
     """One row per lesion and exam. `targets` has the rows labelled for each class to predict.
 
     `others` has the same rows, unlabelled, as other tables measure them. `readers` says whom the
-    rows' ratings are from.
+    rows' ratings are from, and `score` is the number that a target such as "score >= 31" cuts.
     """
 
     keys: pd.DataFrame
@@ -35,6 +35,7 @@ class Dataset:
     others: dict[str, Rows]
     subgroups: dict[str, Labels]
     external: Labels
+    score: Floats | None
     scanner: str | None
     readers: dict[str, int] | None
     cohort: pd.DataFrame
@@ -90,6 +91,7 @@ def assemble(
         compared,
         _subgroups(table, keys, lesions, question, account),
         external,
+        _score(first, target),
         scanner,
         readers.summary(keys, account) if question.rated else None,
         *described_columns(first.drop(columns=source), question, clinical, scanner),
@@ -188,6 +190,12 @@ def _labelled(
             account.notes += [note for note in notes if note not in account.notes]
         targets[name] = replace(rows, y=y)
     return targets
+
+
+def _score(table: pd.DataFrame, target: Condition | str) -> Floats | None:
+    if isinstance(target, str) or not target.is_ordered:
+        return None
+    return encode(table, [Input(target.column)])[:, 0]
 
 
 def _subgroups(

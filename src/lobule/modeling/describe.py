@@ -99,12 +99,14 @@ def _tree(X: Floats) -> Floats:
     return linkage(squareform(np.clip(1 - Z.T @ Z / len(Z), 0, 2), checks=False), "average")
 
 
-def heat_map(rows: Rows) -> dict[str, Any] | None:
+def heat_map(rows: Rows, score: Floats | None = None) -> dict[str, Any] | None:
     """Cluster patients and features on normal scores, and cross the clusters with the outcome."""
     if rows.X.shape[1] < 3:
         return None
-    rows = replace(rows, X=RankNormal().learn(rows.X)(rows.X)).patient_means()
+    X = RankNormal().learn(rows.X)(rows.X)
+    rows = replace(rows, X=np.column_stack([X, rows.y if score is None else score])).patient_means()
     rows = rows.take(rows.rng().permutation(rows.y.size)[:MAX_CLUSTERED])
+    rows, scores = replace(rows, X=rows.X[:, :-1]), rows.X[:, -1]
     patients, features = _tree(rows.X.T), _tree(rows.X)
     across, down = leaves_list(patients), leaves_list(features)
     cluster = pd.factorize(cut_tree(patients, CLUSTERS)[across, 0])[0] + 1
@@ -112,6 +114,7 @@ def heat_map(rows: Rows) -> dict[str, Any] | None:
         "features": rows.names[down].tolist(),
         "values": rows.X[across][:, down].T.round(2).tolist(),
         "positive": rows.y[across].tolist(),
+        "score": None if score is None else scores[across].tolist(),
         "cluster": cluster.tolist(),
         "patient_tree": patients.round(4).tolist(),
         "feature_tree": features.round(4).tolist(),

@@ -1,7 +1,7 @@
 """Model files: JSON that holds numbers and names, never code and never a patient's row."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
@@ -73,16 +73,21 @@ class Outcome:
         )
 
     @np.errstate(over="ignore", invalid="ignore")
-    def predict(self, X: Floats, scanners: Any) -> pd.DataFrame:
-        """Score rows, except those that lack all inputs, or over half and more than any trained on.
+    def predict(self, X: Floats, scanners: Any, recipes: Iterable[str] = ()) -> pd.DataFrame:
+        """Score rows, except those that lack all inputs, or many and more than any trained on.
 
+        Many is over half, or all that one of the `recipes` gives.
         A row is outside the training range if a tenth of its inputs are, or if one lies beyond
         the range by more than `FAR` times the range's width.
         """
         names, missing = np.array(list(map(str, self.inputs))), np.isnan(X)
         excess = np.fmax(self.low - X, X - self.high) / (self.high - self.low)
         outside = ((excess > 0).mean(axis=1) >= 0.1) | (excess > FAR).any(axis=1)
-        blank = missing.all(axis=1) | (missing.mean(axis=1) > max(0.5, self.most_missing))
+        many = missing.mean(axis=1) > 0.5
+        for recipe in recipes:
+            own = np.char.startswith(names, f"{recipe}.")
+            many |= missing[:, own].all(axis=1) & own.any()
+        blank = missing.all(axis=1) | (many & (missing.mean(axis=1) > self.most_missing))
         chance = np.where(blank, np.nan, expit(self.predictor(X, scanners)))
         notes: list[list[str]] = [[] for _ in X]
         for row in np.flatnonzero(outside):
@@ -184,7 +189,7 @@ class Model:
             lesions, X = average_readers(keys, encode(table, outcome.inputs))
             rows = table.loc[lesions.index]
             scanners = rows[self.scanner].map(spelled).to_numpy(str) if self.scanner else None
-            scored = outcome.predict(X, scanners)
+            scored = outcome.predict(X, scanners, self.recipes)
             _note_new_levels(scored, rows, outcome.inputs)
             parts.append(pd.concat([lesions.reset_index(drop=True), scored], axis=1))
         predictions = pd.concat(parts, ignore_index=True)

@@ -48,7 +48,8 @@ def join(
         found = identify.match(features, outcomes, question.ids)
         keys, patient = found.keys, found.key_columns[0]
         beside = outcomes.reset_index(drop=True).reindex(found.positions).set_axis(features.index)
-        beside = beside.drop(columns=[c for c in beside if identify.is_key(c, features, patient)])
+        own = [patient, *identify.part_columns(features).values()]
+        beside = beside.drop(columns=[column for column in beside if find(column, own)])
         twice = [c for name in beside.columns if (c := find(name, features.columns))]
         account.left_out(
             [c for c in twice if not identify.is_identifier(c)], "in the outcome table"
@@ -83,6 +84,8 @@ def feature_columns(
         account.left_out([c for c in added if not identify.is_identifier(c)], "made by no recipe")
         columns = [column for column in columns if column.partition(".")[0] in question.recipes]
     unwanted = set(matching(columns, exclude))
+    if question.recipes:  # what no exam's images allow; missing.csv says why
+        unwanted |= set(table.columns[table.isna().all()])
     columns = [c for c in matching(columns, include or ["*"]) if c not in unwanted]
     serial = identify.serial_columns(table)
     identifiers = [c for c in columns if c in serial or identify.is_identifier(c)]

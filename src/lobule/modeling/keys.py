@@ -213,8 +213,3 @@ def _key_pair(
         f"{listed(outcomes[right].map(spelled).unique(), 3)}. Spell the IDs alike, or name the "
         "right columns with --id."
     )
-
-
-def is_key(name: str, table: pd.DataFrame, patient: str) -> bool:
-    """Tell whether `table` uses a column of this name to identify its rows."""
-    return find(name, [patient, *part_columns(table).values()]) is not None

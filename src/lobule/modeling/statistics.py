@@ -89,16 +89,13 @@ def wilson(share: float, size: float) -> tuple[float, float]:
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
-def auc_interval(
-    estimate: float, y: Labels, scores: Floats, groups: Indices, inflation: float = 1.0
-) -> tuple[float, float]:
-    """Return a 95 % interval round `estimate`, from `inflation` times the variance of `scores`.
+def auc_trials(y: Labels, scores: Floats, groups: Indices) -> float:
+    """Return the number of trials whose share of successes varies as much as this AUC.
 
-    It is Wilson's interval for the number of trials that has this variance, so it stays inside
-    [0, 1]. Where the scores separate the classes or all tie, that variance is 0, and the number of
-    patients in the smaller class, which bounds any AUC's variance, stands in.
+    Wilson's interval and test then apply, and stay inside [0, 1]. Where the scores separate the
+    classes or all tie, DeLong's variance is 0, and the number of patients in the smaller class,
+    which bounds any AUC's variance, stands in.
     """
     area, variance = auc(y, scores), delong_variance(y, scores, groups)
     smaller = min(np.unique(groups[y]).size, np.unique(groups[~y]).size)
-    size = area * (1 - area) / variance if variance > 1e-20 else smaller
-    return wilson(estimate, size / inflation)
+    return area * (1 - area) / variance if variance > 1e-20 else smaller

@@ -19,11 +19,11 @@ from lobule.modeling.linear import Logistic
 from lobule.modeling.pipeline import Pipeline
 from lobule.modeling.prepare import Impute
 from lobule.modeling.protocol import Audit, Protocol
-from lobule.modeling.rows import Labels, Rows
-from lobule.modeling.rules import Linear, Predictor
+from lobule.modeling.rows import Floats, Labels, Rows
+from lobule.modeling.rules import Linear, Perceptron, Predictor, Radial
 from lobule.modeling.scanners import scanner_effects
 from lobule.modeling.selection import best_first
-from lobule.modeling.univariate import feature_table
+from lobule.modeling.univariate import feature_table, relative_sd
 from lobule.modeling.validation import Fold, Validation, validate
 from lobule.schema import Progress
 
@@ -84,12 +84,14 @@ def run_study(
     *,
     others: Mapping[str, Rows] | None = None,
     subgroups: Mapping[str, Labels] | None = None,
+    score: Floats | None = None,
     audit: bool = False,
 ) -> Study:
     """Validate `protocol` on `rows`. If any are `external`, they give the headline figures.
 
     `others` are the same lesions as other tables measure them, to compare on the same folds. In
-    each of the `subgroups` the whole protocol is validated afresh.
+    each of the `subgroups` the whole protocol is validated afresh. `score` is the number, if any,
+    that the target cuts in two.
     """
     training = rows.take(~external)
     protocol = replace(protocol, validation=(scheme := protocol.validation.suited(training)))
@@ -106,7 +108,11 @@ def run_study(
     results["selection"] = _selection(internal, predictor) if protocol.select else []
     results["survivors"] = _survivors(internal)
     results["weights"] = _weights(predictor, training)
-    results |= _features_shown(results, training)
+    results["final_model"] = _final_model(predictor, training)
+    described = external if external.any() else ~external
+    results |= _features_shown(
+        results, rows.take(described), None if score is None else score[described]
+    )
     results |= _comparisons(protocol, main, others or {}, runner)
     results["subgroups"] = [
         {"name": name} | _subgroup(protocol, main, within, external, runner.stage(name))
@@ -121,6 +127,9 @@ def run_study(
     features = feature_table(training.imaging()) if "features" in protocol.analyses else None
     if features is not None:
         results["best_features"] = features.head(TOP).to_dict("records")
+        results["best_of_families"] = (
+            features[features.best_two_of_family].head(TOP).to_dict("records")
+        )
     if "correlations" in protocol.analyses:
         results["correlations"] = describe.correlation_table(training.imaging())
     if "learning_curve" in protocol.analyses:
@@ -142,6 +151,7 @@ def _counts(rows: Rows) -> dict[str, Any]:
 def _summary(validation: Validation, protocol: Protocol) -> dict[str, Any]:
     """Return the figures that every model of a study gets."""
     summary: dict[str, Any] = {"auc": validation.auc, "auc_ci": validation.interval()}
+    summary["chance_p"] = validation.chance_p()
     if "binormal" in protocol.analyses:
         y = validation.rows.y[validation.tested]
         summary["binormal"] = asdict(fit_binormal(y, validation.standings))
@@ -160,6 +170,7 @@ def _described(validation: Validation, protocol: Protocol) -> dict[str, Any]:
     if aucs.size > 1:
         spread = {
             "sd": float(aucs.std(ddof=1)),
+            "rsd_percent": float(relative_sd(aucs)),
             "central_95": np.percentile(aucs, [2.5, 97.5]).tolist(),
             "aucs": aucs.tolist(),
         }
@@ -247,6 +258,21 @@ def _selection(validation: Validation, final: Predictor | None = None) -> list[d
     ]
 
 
+def _final_model(predictor: Predictor, rows: Rows) -> dict[str, Any]:
+    """Return the model's size and, for a network, the form that was chosen."""
+    scorer, form = predictor.scorer, ""
+    if isinstance(scorer, Perceptron):
+        form = f"a perceptron with {scorer.weights.size} {scorer.activation} hidden units"
+    elif isinstance(scorer, Radial):
+        form = f"a radial-basis network with {scorer.weights.size} Gaussian units"
+    inputs = rows.names[predictor.columns].tolist()
+    return {
+        "n_inputs": len(inputs),
+        "inputs": inputs if len(inputs) <= 2 * TOP else [],
+        "network": form,
+    }
+
+
 def _weights(predictor: Predictor, rows: Rows) -> list[dict[str, Any]]:
     """Return a linear model's largest changes in log odds per SD of a prepared input."""
     if not isinstance(predictor.scorer, Linear):
@@ -256,13 +282,13 @@ def _weights(predictor: Predictor, rows: Rows) -> list[dict[str, Any]]:
     return [{"feature": names[column], "log_odds_per_sd": effects[column]} for column in largest]
 
 
-def _features_shown(results: dict[str, Any], rows: Rows) -> dict[str, Any]:
+def _features_shown(results: dict[str, Any], rows: Rows, score: Floats | None) -> dict[str, Any]:
     """Describe the features that were selected most often, or else weigh most."""
     place = {name: column for column, name in enumerate(rows.names[: rows.n_imaging])}
     ranked = [each["feature"] for each in results["selection"] or results["weights"]]
     columns = [place[name] for name in ranked if name in place] or list(place.values())
     shown = rows.select(np.array(columns[:SHOWN]))
-    return {"boxes": describe.boxes(shown), "heat_map": describe.heat_map(shown)}
+    return {"boxes": describe.boxes(shown), "heat_map": describe.heat_map(shown, score)}
 
 
 def _shuffled_auc(protocol: Protocol, rows: Rows, rng: np.random.Generator) -> float:

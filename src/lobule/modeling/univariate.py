@@ -15,7 +15,7 @@ from lobule.modeling.prepare import Impute, standardize
 from lobule.modeling.rows import Floats, Indices, Labels, Rows
 from lobule.modeling.schemes import Repeats, inner_folds
 from lobule.modeling.selection import Count, best_first, spearman
-from lobule.modeling.statistics import column_aucs, ranks
+from lobule.modeling.statistics import column_aucs, delong_variance, ranks
 
 
 def relative_sd(aucs: Floats) -> Floats:
@@ -45,6 +45,8 @@ def single_lda(rows: Rows, repeats: int, rng: np.random.Generator) -> dict[str, 
     with np.errstate(invalid="ignore"):
         return {
             "auc": np.mean(aucs, axis=0),
+            "auc_low": np.percentile(aucs, 2.5, axis=0),
+            "auc_high": np.percentile(aucs, 97.5, axis=0),
             "rsd_percent": relative_sd(np.array(aucs)),
             "ppv": true_positive / (true_positive + false_positive),
             "npv": true_negative / (true_negative + false_negative),
@@ -82,6 +84,7 @@ def feature_table(rows: Rows, repeats: int = 100) -> pd.DataFrame:
     table["reliable"] = reliable(measures)
     table["best_two_of_family"] = table.index.isin(best_per_family(measures["auc"], rows.names, 2))
     table["apparent_auc"] = column_aucs(means.y, means.X)
+    table["apparent_auc_se"] = [delong_variance(means.y, x) ** 0.5 for x in means.X.T]
     table["spearman_rho"], table["spearman_p"] = spearman(means.y, means.X)
     table["rank_sum_p"] = kruskal_p(means.X, means.y)
     table["rank_sum_q"] = false_discovery_control(table.rank_sum_p)

@@ -16,10 +16,11 @@ from lobule.modeling.statistics import (
     REUSE,
     Z_95,
     auc,
-    auc_interval,
+    auc_trials,
     normal_p,
     paired_variance,
     ranks,
+    wilson,
 )
 
 
@@ -31,7 +32,7 @@ class Fold:
     scores: Floats
     threshold: float
     columns: Indices
-    survivors: tuple[int, ...]
+    survivors: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Rows, held: Labels) -> "Fold":
@@ -104,10 +105,18 @@ class Validation:
         """One split scores patients who trained nothing; several reuse every patient."""
         return REUSE if len(self.folds) > 1 else 1.0
 
+    @cached_property
+    def _trials(self) -> float:
+        y, groups = self.rows.y[self.tested], self.rows.groups[self.tested]
+        return auc_trials(y, self.standings, groups) / self.inflation
+
     def interval(self) -> tuple[float, float]:
         """Return the AUC's 95 % interval, which narrows with patients and not with repeats."""
-        y, groups = self.rows.y[self.tested], self.rows.groups[self.tested]
-        return auc_interval(self.auc, y, self.standings, groups, self.inflation)
+        return wilson(self.auc, self._trials)
+
+    def chance_p(self) -> float:
+        """Return the p-value against an AUC of 0.5; it is under 0.05 if the interval is clear."""
+        return normal_p(self.auc - 0.5, 0.25 / self._trials)
 
     def among(self, rows: Labels) -> "Validation":
         """Return the same models' scores of these rows alone."""

@@ -9,9 +9,18 @@ from pathlib import Path
 from lobule import store
 from lobule.report import study_methods
 from lobule.report.page import data_uri, write_page
-from lobule.report.study_figures import FIGURES, Results, other_models, p_is, p_value, rendered
+from lobule.report.study_figures import (
+    FIGURES,
+    Results,
+    available,
+    other_models,
+    p_is,
+    p_value,
+    rendered,
+)
 
 FEW_EVENTS = 20
+OVERCONFIDENT = 0.7
 
 
 def write_study_report(results: Results, folder: Path) -> None:
@@ -21,14 +30,9 @@ def write_study_report(results: Results, folder: Path) -> None:
         if re.fullmatch(rf"(class-\d+-)?({'|'.join(FIGURES)})\.(svg|png)", path.name):
             path.unlink()
     for number, each in enumerate(classes, 1):
-        prefix, figures = f"class-{number}-" if len(classes) > 1 else "", {}
-        for name, form, content in rendered(
-            each, ("svg", "png"), "Simulated data" * results["simulated"]
-        ):
-            with store.atomic(folder / "figures" / f"{prefix}{name}.{form}") as partial:
-                partial.write_bytes(content)
-            if form == "svg":
-                figures[name] = data_uri(content, "image/svg+xml")
+        names = [name for name in available(each) if name != "flow"]
+        prefix = f"class-{number}-" if len(classes) > 1 else ""
+        figures = _saved(each, names, folder / "figures", prefix, results["simulated"])
         words = {"verdict": verdict(each), "findings": findings(each), "others": other_models(each)}
         targets.append(each | words | {"figures": figures})
     write_page(
@@ -39,6 +43,7 @@ def write_study_report(results: Results, folder: Path) -> None:
         else "Each class against the rest",
         simulated=results["simulated"],
         study=results,
+        flow=_saved(results, ["flow"], folder / "figures", "", results["simulated"])["flow"],
         targets=targets,
         readers=study_methods.readers(results),
         filters=study_methods.filters(results),
@@ -51,12 +56,25 @@ def write_study_report(results: Results, folder: Path) -> None:
     )
 
 
+def _saved(
+    results: Results, names: list[str], folder: Path, prefix: str, simulated: bool
+) -> dict[str, str]:
+    """Write these figures, and return each one's SVG to embed."""
+    figures, note = {}, "Simulated data" * simulated
+    for name, form, content in rendered(results, names, ("svg", "png"), note):
+        with store.atomic(folder / f"{prefix}{name}.{form}") as partial:
+            partial.write_bytes(content)
+        if form == "svg":
+            figures[name] = data_uri(content, "image/svg+xml")
+    return figures
+
+
 def notebook_html(results: Results) -> str:
     """Return each target's conclusions and ROC curve, as a fragment of HTML."""
     parts = [f"<p><b>{escape(results['notice'])}</b></p>"] if results["simulated"] else []
     for each in results.get("classes", [results]):
         items = "".join(f"<li>{escape(finding)}</li>" for finding in findings(each))
-        roc = data_uri(next(rendered(each, ("svg",), ""))[2], "image/svg+xml")
+        roc = data_uri(next(rendered(each, ["roc"], ("svg",), ""))[2], "image/svg+xml")
         parts.append(
             f"<h4>{escape(each['target'])}</h4><p>{escape(verdict(each))}</p><ul>{items}</ul>"
             f'<img alt="ROC curve" src="{roc}">'
@@ -73,7 +91,7 @@ def conclusions(results: Results) -> list[str]:
 
 
 def _span(bounds: Sequence[float], sign: str = "") -> str:
-    return f"{bounds[0]:{sign}.2f} to {bounds[1]:{sign}.2f}"
+    return f"{bounds[0]:{sign}z.2f} to {bounds[1]:{sign}z.2f}"
 
 
 def verdict(results: Results) -> str:
@@ -110,6 +128,8 @@ def _on_certainty(results: Results) -> Iterator[str]:
         yield f"Over {len(aucs)} splits the AUC has SD {spread['sd']:.2f}, and {reach}."
     if (fewer := min(results["n_positive"], results["n"] - results["n_positive"])) < FEW_EVENTS:
         yield f"The smaller class has only {fewer} patients, so every figure is uncertain."
+    if results["auc_ci"][0] > 0.5 and (slope := results["calibration"]["slope"]) < OVERCONFIDENT:
+        yield f"Its probabilities are too extreme to take at face value (calibration slope {slope:.2f})."
     if internal := results.get("internal"):
         yield (
             f"In the {internal['n']} training patients, {internal['scheme']} gives AUC "
@@ -130,7 +150,7 @@ def _on_clinical(results: Results) -> Iterator[str]:
             effect = "adds to the clinical model" if bounds[0] > 0 else "makes it worse"
         yield (
             f"Clinical alone {clinical['auc']:.3f}, imaging alone {models['imaging']['auc']:.3f}, "
-            f"both {results['auc']:.3f}. Imaging {effect}: {clinical['difference']:+.2f} "
+            f"both {results['auc']:.3f}. Imaging {effect}: {clinical['difference']:+z.2f} "
             f"({_span(bounds, '+')}; {p_is(clinical['p'])})."
         )
 

@@ -1,7 +1,7 @@
 """The figures of a study. Each draws one target's saved results on Matplotlib axes."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,6 +62,46 @@ def _roc(axes: "Axes", results: Results) -> None:
         axes.plot(rates, curve["sensitivity"], color=color, label=label, clip_on=False)
     axes.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1))
     axes.legend(loc="lower right")
+
+
+def _rocs(axes: "Axes", results: Results) -> None:
+    models: list[Results] = [results | {"name": "main model"}, *results["comparisons"][:7]]
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    for place, (model, color) in enumerate(zip(models, ("black", *COLORS), strict=False)):
+        axes.plot(
+            model["roc"]["false_positive_rate"],
+            model["roc"]["sensitivity"],
+            color=color,
+            linestyle=("-", "--")[place % 2],
+            label=f"{_short(model['name'], 40)}, {model['auc']:.2f}",
+            clip_on=False,
+        )
+    axes.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1))
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=9, title="Model, AUC")
+
+
+def _flow(axes: "Axes", results: Results) -> None:
+    steps, box = results["flow"], {"boxstyle": "round,pad=0.4", "facecolor": "white"}
+    for row, step in enumerate(steps):
+        rows = f", {step['rows']} rows" if step["rows"] != step["patients"] else ""
+        text = f"{_short(step['step'], 56)}\n{step['patients']} patients{rows}"
+        axes.text(
+            0.35,
+            row,
+            text,
+            ha="center",
+            va="center",
+            bbox=box | {"edgecolor": BLUE},
+            parse_math=False,
+        )
+        if row:
+            arrow = {"arrowstyle": "->", "color": GREY, "shrinkA": 0, "shrinkB": 0}
+            axes.annotate("", (0.35, row - 0.33), (0.35, row - 0.67), arrowprops=arrow)
+            if lost := steps[row - 1]["patients"] - step["patients"]:
+                axes.annotate("", (0.74, row - 0.5), (0.35, row - 0.5), arrowprops=arrow)
+                axes.text(0.75, row - 0.5, f"{lost} left out", va="center", color=ORANGE)
+    axes.set(xlim=(0, 1), ylim=(len(steps) - 0.5, -0.5))
+    axes.set_axis_off()
 
 
 def _spread(axes: "Axes", results: Results) -> None:
@@ -190,21 +230,27 @@ def _tree(axes: "Axes", merges: list[list[float]], upright: bool) -> None:
 
 
 def _heat_map(axes: "Axes", results: Results) -> None:
-    from matplotlib.colors import ListedColormap
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap, Normalize
 
     heat = results["heat_map"]
     style: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
     axes.set_axis_off()
-    _tree(axes.inset_axes((0.07, 0.8, 0.93, 0.2)), heat["patient_tree"], upright=True)
+    _tree(axes.inset_axes((0.07, 0.82, 0.93, 0.18)), heat["patient_tree"], upright=True)
     _tree(axes.inset_axes((0, 0.17, 0.065, 0.55)), heat["feature_tree"], upright=False)
     strip, cells = (
-        axes.inset_axes((0.07, 0.735, 0.93, 0.06)),
+        axes.inset_axes((0.07, 0.73, 0.93, 0.085)),
         axes.inset_axes((0.07, 0.17, 0.93, 0.55)),
     )
-    strip.imshow([heat["positive"]], ListedColormap([BLUE, ORANGE]), vmin=0, vmax=1, **style)
+    strips, labels = [ListedColormap([BLUE, ORANGE])(np.array(heat["positive"], int))], ["outcome"]
+    if score := heat.get("score"):
+        score = np.ma.masked_invalid(np.array(score, dtype=float))
+        strips.append(colormaps["Greys"](Normalize()(score)))
+        labels.append(f"its value, {number(score.min())} (white) to {number(score.max())}")
+    strip.imshow(strips, **style)
     image = cells.imshow(heat["values"], "PuOr_r", vmin=-2.4, vmax=2.4, **style)
     edges = np.cumsum(np.bincount(heat["cluster"])) - 0.5
-    for inset, names in ((strip, ["outcome"]), (cells, heat["features"])):
+    for inset, names in ((strip, labels), (cells, heat["features"])):
         inset.yaxis.tick_right()
         inset.set_yticks(range(len(names)), map(_short, names), parse_math=False, fontsize=9)
         inset.tick_params(length=0)
@@ -215,7 +261,7 @@ def _heat_map(axes: "Axes", results: Results) -> None:
     cells.set_xlabel("Patients, by cluster", fontsize=9, labelpad=1)
     bar = axes.inset_axes((0.07, 0.02, 0.22, 0.03))
     axes.figure.colorbar(image, bar, orientation="horizontal").set_label("Normal score", fontsize=9)
-    _classes_legend(axes, loc="lower left", bbox_to_anchor=(1, 0.81))
+    _classes_legend(axes, loc="lower left", bbox_to_anchor=(1, 0.83))
 
 
 def _audit(axes: "Axes", results: Results) -> None:
@@ -240,6 +286,7 @@ FIGURES: dict[str, Callable[["Axes", Results], None]] = {
     "calibration": _calibration,
     "decision_curve": _decision_curve,
     "comparisons": _comparisons,
+    "rocs": _rocs,
     "subgroups": _subgroups,
     "selection": _selection,
     "weights": _weights,
@@ -247,15 +294,20 @@ FIGURES: dict[str, Callable[["Axes", Results], None]] = {
     "heat_map": _heat_map,
     "learning_curve": _learning_curve,
     "audit": _audit,
+    "flow": _flow,
 }
 
 
 def available(results: Results) -> list[str]:
     """Name the figures that these results allow."""
-    parts = results | {
-        "comparisons": other_models(results),
-        "subgroups": _validated_subgroups(results),
-    }
+    parts = (
+        results
+        | {"rocs": results["comparisons"]}
+        | {
+            "comparisons": other_models(results),
+            "subgroups": _validated_subgroups(results),
+        }
+    )
     return [name for name in FIGURES if parts.get(name)]
 
 
@@ -274,6 +326,8 @@ def plot(results: Results, name: str, axes: "Axes | None" = None) -> "Axes":
 
 
 def _size(name: str, results: Results) -> tuple[float, float]:
+    if name in ("rocs", "flow"):
+        return 7.6, 4.0 if name == "rocs" else 0.1 + 0.72 * len(results["flow"])
     lines = {
         "comparisons": 1 + len(other_models(results)),
         "subgroups": 1 + len(_validated_subgroups(results)),
@@ -288,20 +342,25 @@ def _size(name: str, results: Results) -> tuple[float, float]:
 def _fit(drawing: "Figure", axes: "Axes", name: str) -> None:
     """Set the margins from the labels' widths, which costs less than a layout engine's passes."""
     width, height = drawing.get_size_inches()
+    if name == "flow":
+        drawing.subplots_adjust(0, 0, 1, 1)
+        return
     labels = [text for each in (axes, *axes.child_axes) for text in each.get_yticklabels()]
     longest = max(text.get_window_extent().width for text in labels) / drawing.dpi + 0.25
     left, right = (longest, 0.25) if name in _WIDE else (0.8, 0.2)
     if name == "heat_map":
         left, right = 0.1, max(longest, 1.2)
+    if name == "rocs":
+        right = 3.5
     top = 0.35 if name == "boxes" else 0.15
     drawing.subplots_adjust(left / width, 0.55 / height, 1 - right / width, 1 - top / height)
 
 
 def rendered(
-    results: Results, formats: tuple[str, ...], note: str
+    results: Results, names: Iterable[str], formats: tuple[str, ...], note: str
 ) -> Iterator[tuple[str, str, bytes]]:
     """Yield each figure's name with each format and its file, with any `note` in its corner."""
-    for name in available(results):
+    for name in names:
         with figure(*_size(name, results)) as drawing:
             axes = drawing.add_subplot()
             FIGURES[name](axes, results)

@@ -101,6 +101,14 @@ def readers(study: Results) -> str:
     )
 
 
+def _final(results: Results) -> str:
+    if not (model := results.get("final_model")):
+        return ""
+    who = "the training patients" if "internal" in results else "all patients"
+    form = f", in {model['network']}" if model["network"] else ""
+    return f"The final model, trained on {who}, uses {model['n_inputs']} inputs{form}."
+
+
 def _sentences(study: Results) -> dict[str, str]:
     """Return one answer per topic. With several classes, they share all but the target."""
     targets = study.get("classes", [study])
@@ -122,12 +130,13 @@ def _sentences(study: Results) -> dict[str, str]:
             readers(study) + " Each lesion's values were its readers' mean." * averaged
         ).strip(),
         "clinical": f"The clinical predictors ({clinical}) bypassed selection." if clinical else "",
-        "missing": f"Missing values ({100 * first['missing_share']:.2g} %) were "
+        "missing": f"Missing values ({100 * first['missing_share']:.2g} % here) are "
         f"{_words(protocol['prepare'])}."
         + (f" Each tail was clipped at {clip:g} %." if clip else ""),
         "combat": "Scanners were harmonized by ComBat, without the outcome." * protocol["combat"],
         "select": f"Features were selected by {select}." if select else "No feature was dropped.",
         "model": f"The classifier was {_words(protocol['classifier'])}.",
+        "final": _final(first) if len(targets) == 1 else "",
         "split": f"Performance was estimated by {first['scheme']}. Every step was fitted on "
         "training patients only, and all rows of a patient stayed on one side.",
         "threshold": "The model gives a probability, and calls a case positive from the share of "
@@ -187,6 +196,11 @@ def checklist(study: Results) -> list[tuple[str, str, str, str]]:
         ("Comparisons", "41, 42, 48" if said["clinical"] else "41", "12e", said["compare"]),
         ("Subgroups", "", "23a", said["subgroups"]),
         ("The cohort", "44", "20b", "See the cohort table." if first["cohort"] else ""),
-        ("The model for others", "57", "22", "model.json, applied with lobule predict."),
+        (
+            "The model for others",
+            "57",
+            "22",
+            f"{said['final']} It is in model.json, for lobule predict.",
+        ),
     ]
     return [row for row in rows if row[3]]

@@ -115,6 +115,7 @@ def evaluate(
                 runner,
                 others=dataset.others,
                 subgroups=dataset.subgroups,
+                score=dataset.score,
                 audit=audit,
             )
         evaluation = collect(studies, dataset, table, protocol, random_state)
@@ -248,9 +249,10 @@ def _dataset(
 
 
 def _with_test_set(training: FeatureTable, test: FeatureTable) -> FeatureTable:
-    test.require_settings(training.recipes, "the training table")
     columns = training.frame.columns
-    if lacking := columns.difference([*test.frame.columns, *training.acquisition]).tolist():
+    filled = columns[training.frame.notna().any()]
+    test.require_settings(training.recipes, filled, "the training table")
+    if lacking := filled.difference([*test.frame.columns, *training.acquisition]).tolist():
         raise InputError(
             f"The test table lacks columns of the training table: {listed(lacking, 5)}. "
             "Give both the same columns."

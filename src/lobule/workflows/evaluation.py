@@ -75,7 +75,7 @@ class Evaluation:
         found = [text for text in classes if target in ("", text) or text.endswith(f" {target}")]
         if len(found) != 1:
             raise InputError(f"Name one target. {suggest(target, classes)}")
-        return plot(classes[found[0]], name, axes)
+        return plot(classes[found[0]] | {"flow": self.results["flow"]}, name, axes)
 
 
 def collect(
@@ -125,7 +125,17 @@ def collect(
 
 def _cohort(dataset: Dataset, target: str) -> dict[str, Any]:
     tables = {"cohort": dataset.cohort, "acquisition": dataset.acquisition}
-    return {key: by_outcome(table, dataset.targets[target]) for key, table in tables.items()}
+    rows = dataset.targets[target]
+    described: dict[str, Any] = {key: by_outcome(table, rows) for key, table in tables.items()}
+    described["cohort_sizes"] = rows.patients()[::-1]
+    if dataset.external.any():
+        outcome = pd.Series(np.where(rows.y, "yes", "no"), dataset.cohort.index, name=target)
+        table, sets = (
+            pd.concat([outcome, *tables.values()], axis=1),
+            replace(rows, y=dataset.external),
+        )
+        described |= {"by_set": by_outcome(table, sets), "set_sizes": sets.patients()[::-1]}
+    return described
 
 
 def _headline(results: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A feature table together with the record of how it was made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from os.path import isfile
@@ -11,7 +11,6 @@ import pandas as pd
 
 from lobule.errors import InputError
 from lobule.io.tables import read_table
-from lobule.recipes import Recipe
 from lobule.schema import ROW_KEYS
 from lobule.store import read_json
 
@@ -41,15 +40,34 @@ class FeatureTable:
         made = [c for c in self.frame if c in ROW_KEYS or c.partition(".")[0] in self.recipes]
         return self.frame[made]
 
-    def require_settings(self, recipes: dict[str, Any], whose: str) -> None:
-        """Refuse features that a recipe of the same name made with other settings."""
+    def require_settings(self, recipes: dict[str, Any], columns: Iterable[str], whose: str) -> None:
+        """Refuse `columns` that a recipe of the same name made with other settings."""
+        used = set(columns)
         for name in recipes.keys() & self.recipes.keys():
-            ours, theirs = (Recipe.from_table(each[name]) for each in (self.recipes, recipes))
-            if ours.fingerprint != theirs.fingerprint:
+            if recipes[name] == self.recipes[name]:
+                continue
+            ours, theirs = (_definitions(each[name]) for each in (self.recipes, recipes))
+            if any(ours[c] != theirs[c] for c in used & ours.keys() & theirs.keys()):
                 raise InputError(
                     f"These {name} features were made with other settings than {whose}, so their "
                     "values are not comparable. Extract them again with the same settings."
                 )
+
+
+def _definitions(table: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that decide each column of a recipe, with every default spelled out."""
+    from lobule.recipes import Recipe
+
+    recipe = Recipe.from_table(table)
+    spelled_out = recipe.to_table()
+    return {
+        f"{recipe.name}.{group.prefix}{feature.name}": (
+            spelled_out["prepare"],
+            spelled_out["features"][label],
+        )
+        for label, group in recipe.features.items()
+        for feature in group.family.describe()
+    }
 
 
 def is_table(source: Any) -> bool:

@@ -75,7 +75,7 @@ def predict(
             table, failures = _from_manifest(
                 source, _recipes(model, clinical), output, jobs, progress
             )
-    table.require_settings(model.recipes, "the model's")
+    table.require_settings(model.recipes, model.columns, "the model's")
     frame = _with_clinical(table.frame, clinical, model, ids)
     predictions = model.predict(frame, ids=ids)
     if model.recipes.keys() - table.recipes.keys():
