@@ -1,7 +1,8 @@
 """What users stored at format version 1 opens whole. The archive was written then: never renew it.
 
-It holds the built-in recipes as text and spelled out, a scanned manifest, and that manifest's result
-folder without its pages. The exam is `scanner_files.signal(0)`. Models are in tests/modeling.
+It holds the built-in recipes as text and spelled out, a scanned manifest, and that manifest's
+result folder without its pages. The exam is `scanner_files.signal(0)`. Models are in
+tests/modeling.
 """
 
 import json

@@ -110,3 +110,27 @@ def test_the_study_report_shows_text_as_text_and_names_no_patient(page, tmp_path
     assert "AUC" in page.inner_text(".verdict")
     assert page.evaluate("[...document.images].filter((image) => image.naturalWidth).length") > 3
     assert "SECRET" not in page.content()
+
+
+def test_a_notebook_shows_an_exam_with_its_text_as_text(page):
+    exam = simulate(b_values=(0, 800), n_post=1, bilateral=False, patient_id="<b>P</b>").exam
+    page.set_content(exam._repr_html_())
+    assert (
+        page.locator("img").evaluate_all("all => all.map(each => each.naturalHeight)") == [260] * 2
+    )
+    assert "<b>P</b>" in page.locator("pre").inner_text()
+
+
+def test_the_report_shows_adc_on_its_own_slices_and_every_map(page, tmp_path):
+    phantom = simulate(b_values=(0, 800), n_post=3, bilateral=False, plane="sagittal")
+    lobule.analyze(phantom.exam, tmp_path, ["summary", "hetwave"], mask=phantom.tumor)
+    page.goto((tmp_path / "report.html").as_uri())
+    page.wait_for_selector("#map")
+    titles = " ".join(page.locator("#stills figcaption").all_inner_texts())
+    assert all(name in titles for name in ("ADC (10⁻⁶ mm²/s)", "Wavelet", "SER"))
+    label = page.locator("#diffusion_lesion output")
+    before = label.inner_text()
+    page.locator("#diffusion_lesion canvas").press("ArrowDown")
+    assert label.inner_text() != before
+    saved = SavedExam.load(tmp_path)
+    assert (saved.sides("lesion"), saved.sides("diffusion_lesion")) == (list("SIAP"), list("APRL"))

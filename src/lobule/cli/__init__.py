@@ -30,7 +30,8 @@ class _ToStandardError(logging.Handler):
         print(record.getMessage(), file=sys.stderr)
 
 
-def _app(arguments: Sequence[str]) -> App:
+def build_app(arguments: Sequence[str] = ()) -> App:
+    """Return the parser: of the command that `arguments` start with, or else of all."""
     app = App(
         name="lobule",
         help="Quantitative breast MRI, for research and not for diagnosis.",
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
+        return build_app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         return _fail(f"{str(error).strip()} See `lobule --help`.", 2)
     except InputError as error:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lobule.core.diffusion import MAX_B_VALUE, MIN_B_SPAN
 from lobule.core.grid import Grid, Window
+from lobule.core.preview import preview_html
 from lobule.core.volume import Mask, Volume, read_only, require_same_grid
 from lobule.errors import GridError, InputError, Undefined
 
@@ -234,3 +235,12 @@ class Exam:
         spacing = " x ".join(f"{mm:.3g}" for mm in grid.spacing_mm)
         lines.append(f"{grid.plane}, {' x '.join(map(str, grid.shape))} voxels of {spacing} mm")
         return "\n  ".join([*lines, *self.series, *self.assumptions, *self.flags.values()])
+
+    def _repr_html_(self) -> str:
+        pictures = {}
+        if dce := self.dce:
+            rise = np.subtract(dce.array[1], dce.array[0], dtype=np.float32)
+            pictures["First subtraction, projected"] = rise, dce.grid
+        if dwi := self.dwi:
+            pictures["Highest b-value, projected"] = dwi.array[dwi.b_values.argmax()], dwi.grid
+        return preview_html(repr(self), pictures)

@@ -23,6 +23,7 @@ _UPRIGHT = {
     "coronal": ((0, 1, 0), (0, 0, -1), (1, 0, 0)),
     "axial": ((0, 0, 1), (0, 1, 0), (1, 0, 0)),
 }
+_ENDS = ("RL", "AP", "IS")  # where each patient axis comes from and goes to
 _SAME_PLACE_VOXELS = 0.02  # files round their geometry; DICOM may keep only a few decimals
 _MAX_SHEAR = 0.01  # the cosine between two axes
 
@@ -107,6 +108,13 @@ class Grid:
         spacing = dict(zip(self.patient_axes, self.spacing_mm, strict=True))
         coarsest = max(spacing.values())
         return _PLANES[max(axis for axis, mm in spacing.items() if mm > coarsest * 0.999)]
+
+    @property
+    def sides(self) -> list[str]:
+        """The patient's directions at a slice's top, bottom, left and right."""
+        axes = self.patient_axes
+        ends = (_ENDS[axes[i]][:: int(np.sign(self.directions[axes[i], i]))] for i in (1, 2))
+        return [side for pair in ends for side in pair]
 
     def to_patient(self, indices: ArrayLike) -> NDArray[np.float64]:
         """Return the LPS millimetres of (..., 3) voxel indices."""

@@ -78,7 +78,14 @@ class Mask(Volume):
         """Build the mask that is `block` in `window` and empty elsewhere."""
         array = np.zeros(grid.shape, dtype=bool)
         array[window] = block
-        return cls(array, grid)
+        mask, part = cls(array, grid), cls(array[window], grid.crop(window))
+        vars(mask)["count"] = part.count  # only the block need be searched
+        if part.count:
+            pairs = zip(window, part.window, strict=True)
+            vars(mask)["window"] = tuple(
+                slice(w.start + p.start, w.start + p.stop) for w, p in pairs
+            )
+        return mask
 
     @cached_property
     def count(self) -> int:
@@ -91,11 +98,9 @@ class Mask(Volume):
     @cached_property
     def window(self) -> Window:
         """The bounding box. An empty mask has none, which makes its features undefined."""
-        window: list[slice] = []
-        for axis in range(3):
-            others = tuple(other for other in range(3) if other != axis)
-            hits = np.flatnonzero(self.array[tuple(window)].any(axis=others))
-            if hits.size == 0:
-                raise Undefined("the region is empty")
-            window.append(slice(int(hits[0]), int(hits[-1]) + 1))
-        return tuple(window)
+        slices = np.flatnonzero(self.array.any(axis=(1, 2)))
+        if slices.size == 0:
+            raise Undefined("the region is empty")
+        plane = np.asarray(self.array[slices[0] : slices[-1] + 1].any(axis=0))
+        hits = slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))
+        return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in hits)

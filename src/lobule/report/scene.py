@@ -20,7 +20,6 @@ from lobule.imaging.place import nearest
 _MARGIN_MM = (3.0, 15.0, 15.0)
 _LARGEST = {"lesion": (32, 144, 144), "whole": (32, 256, 256)}  # slices, rows and columns
 _MOST_PHASES = 6
-_ENDS = ("RL", "AP", "IS")  # where each patient axis comes from and goes to
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -84,7 +83,7 @@ class Stage:
         return arrays
 
     def _geometry(self) -> Arrays:
-        arrays = {"sides": np.array(self._sides())}
+        arrays = {"sides": np.array(self.grid.sides)}
         across = self.stored.patient_axes.index(self.grid.patient_axes[0])
         for scene in self.windows:
             window = self._thinned(scene)
@@ -109,12 +108,6 @@ class Stage:
         )
         start = first.start + (self.center - first.start) % first.step
         return (slice(start, first.stop, first.step), *rest)
-
-    def _sides(self) -> list[str]:
-        """The patient's directions at a picture's top, bottom, left and right."""
-        axes, directions = self.grid.patient_axes, self.grid.directions
-        ends = (_ENDS[axes[i]][:: int(np.sign(directions[axes[i], i]))] for i in (1, 2))
-        return [side for pair in ends for side in pair]
 
 
 def _cut(volume: Volume, grid: Grid, window: Window) -> Volume:

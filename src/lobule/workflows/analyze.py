@@ -12,7 +12,8 @@ from lobule.errors import InputError
 from lobule.io.exam import PathLike
 from lobule.io.images import read_volume
 from lobule.report.saved import SavedExam
-from lobule.workflows.inputs import MaskLike, Numbers, fitting_recipes, open_case, open_exam
+from lobule.workflows.given import ImageLike
+from lobule.workflows.inputs import Numbers, fitting_recipes, open_case, open_exam
 from lobule.workflows.results import CASE_FILES, row_keys, save_case
 from lobule.workflows.table import TABLE_FILES, TableBuilder, measuring_recipes
 
@@ -24,7 +25,7 @@ def analyze(
     output: PathLike,
     recipes: Any = None,
     *,
-    mask: MaskLike = None,
+    mask: ImageLike = None,
     segment: str | None = None,
     box: Box | str | None = None,
     seed: Numbers | None = None,

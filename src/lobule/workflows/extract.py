@@ -7,7 +7,8 @@ import pandas as pd
 
 from lobule.core import Box, Exam
 from lobule.io.exam import PathLike
-from lobule.workflows.inputs import MaskLike, Numbers, fitting_recipes, open_case, open_exam
+from lobule.workflows.given import ImageLike
+from lobule.workflows.inputs import Numbers, fitting_recipes, open_case, open_exam
 from lobule.workflows.results import row_keys
 from lobule.workflows.table import TableBuilder, measuring_recipes
 
@@ -16,7 +17,7 @@ def extract(
     exam: Exam | PathLike,
     recipes: Any = None,
     *,
-    mask: MaskLike = None,
+    mask: ImageLike = None,
     segment: str | None = None,
     box: Box | str | None = None,
     seed: Numbers | None = None,

@@ -1,30 +1,26 @@
 """From what the user gives, as paths, text or objects, to a case that is ready to measure."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Volume, Window
+from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Window
 from lobule.core.exam import NO_DIFFUSION
-from lobule.core.itk import from_sitk
 from lobule.errors import InputError
 from lobule.features.case import Case
 from lobule.imaging.place import place_mask, share_outside
 from lobule.io.diffusion import BValues
 from lobule.io.exam import PathLike, load_exam
 from lobule.io.images import read_volume
-from lobule.io.masks import label_segments, pick_segment, read_mask
 from lobule.io.phases import parse_numbers
 from lobule.recipes import Recipe
+from lobule.workflows.given import ImageLike, as_mask
 
 log = logging.getLogger(__name__)
 
-MaskLike = Any
-"""A file, a `Mask`, a SimpleITK image, or an array of the exam's shape."""
 Numbers = str | Sequence[float]
 
 
@@ -37,8 +33,8 @@ def open_exam(
     study_uid: str | None = None,
     dwi: PathLike | None = None,
     adc: PathLike | None = None,
-    breast_mask: MaskLike = None,
-    fgt_mask: MaskLike = None,
+    breast_mask: ImageLike = None,
+    fgt_mask: ImageLike = None,
     t1_map: PathLike | None = None,
 ) -> Exam:
     """Load an exam if it is not loaded yet, and add what the user supplies for all its lesions."""
@@ -60,7 +56,7 @@ def open_exam(
         exam = replace(exam, dce=replace(exam.dce, times_s=np.array(times)))
     grid = exam.grid
     tissues = {
-        name: place_mask(_as_mask(mask, "", grid), grid)
+        name: place_mask(as_mask(mask, "", grid), grid)
         for name, mask in (("breast", breast_mask), ("fgt", fgt_mask))
         if mask is not None
     }
@@ -71,7 +67,7 @@ def open_exam(
 def open_case(
     exam: Exam,
     *,
-    mask: MaskLike = None,
+    mask: ImageLike = None,
     segment: str | None = None,
     box: Box | str | None = None,
     seed: Numbers | None = None,
@@ -86,7 +82,7 @@ def open_case(
     grid, flags = exam.grid, dict(exam.flags)
     found = Lesion(name=lesion, reader=reader)
     if mask is not None:
-        given = _as_mask(mask, segment or "", _drawn_on(mask, exam))
+        given = as_mask(mask, segment or "", _drawn_on(mask, exam))
         found = replace(found, mask=place_mask(given, grid), drawn=given)
         flags |= _mask_doubts(given, found.mask or given)
     elif box is not None:
@@ -132,20 +128,10 @@ def _numbers(given: Numbers | None, what: str, example: str) -> list[float] | No
     return parse_numbers(given, what, example) if isinstance(given, str) else list(given)
 
 
-def _drawn_on(mask: MaskLike, exam: Exam) -> Grid:
+def _drawn_on(mask: ImageLike, exam: Exam) -> Grid:
     """A bare array says only by its shape that it was drawn on the diffusion images."""
     grids = [each.grid for each in (exam.dce, exam.dwi, exam.adc) if each]
     return next((grid for grid in grids if grid.shape == getattr(mask, "shape", None)), exam.grid)
-
-
-def _as_mask(mask: MaskLike, segment: str, grid: Grid) -> Mask:
-    if isinstance(mask, str | os.PathLike):
-        return read_mask(mask, segment, grid)
-    if isinstance(mask, np.ndarray):
-        mask = Volume(mask, grid)
-    elif not isinstance(mask, Volume):
-        mask = from_sitk(mask)
-    return mask if isinstance(mask, Mask) else pick_segment(label_segments(mask), segment).mask
 
 
 def _seed(seed: Numbers, grid: Grid) -> tuple[float, float, float]:
