@@ -292,3 +292,25 @@ def test_the_demo_runs_a_whole_study_and_says_that_it_is_simulated(run, tmp_path
     pages = list(tmp_path.rglob("*.html"))
     assert len(pages) == 22
     assert all("Simulated data" in page.read_text() for page in pages)
+
+
+def test_options_fill_blank_cells_and_a_recipe_without_images_adds_no_columns(run, tmp_path):
+    manifest, out = make_cohort(tmp_path, ["A", "B"]), tmp_path / "out"
+    write_table(read_table(manifest, text=True).assign(times_s=["0 50 100 150", ""]), manifest)
+    arguments = (
+        "extract",
+        manifest,
+        "-o",
+        out,
+        "--recipe",
+        "adc",
+        "--recipe",
+        tmp_path / "small.toml",
+    )
+    assert "Cannot read the times" in run(*arguments, "--times", "soon")[2]
+    assert "Cannot read the b-values" in run(*arguments, "--b-values", "high")[2]
+    status, _, error = run(*arguments, "--times", "0,70,140,210", "--perturb", 1, "--jobs", 1)
+    assert status == 0
+    assert error.count("Left out adc in 2 of 2 exams") == 1
+    assert list(read_table(out / "exams.csv")["phase_s"]) == [50, 70]
+    assert "adc." not in (out / "features.csv").read_text()

@@ -137,7 +137,9 @@ def test_an_exam_is_freed_with_its_cases():
 
 @pytest.mark.parametrize("hint", ["mask", "box", "none"])
 def test_every_recipe_measures_a_redrawn_tumor(hint):
-    made = simulate(random_state=1, diameter_mm=24, spacing_mm=(4, 2, 2))
+    made = simulate(
+        random_state=1, diameter_mm=24, spacing_mm=(4, 2, 2), b_values=(0, 800), plane="sagittal"
+    )
     box = Box.around(made.tumor.grid.widen(made.tumor.window, 2))
     hints = {"mask": {"mask": made.tumor}, "box": {"box": box}, "none": {}}[hint]
     case, recipes = open_case(made.exam, **hints), load_recipes("all")
@@ -150,6 +152,16 @@ def test_every_recipe_measures_a_redrawn_tumor(hint):
         if hint == "mask":
             alone = open_case(made.exam, mask=other.lesion.mask)
             assert after.equals(pd.Series(recipe.measure(alone))), recipe.name
+
+
+def test_a_mask_from_diffusion_is_redrawn_on_its_own_grid():
+    exam = simulate(random_state=2, b_values=(0, 800), plane="sagittal", n_post=1).exam
+    drawn = Mask.from_block(True, np.s_[10:14, 20:30, 20:30], exam.dwi.grid)
+    (recipe,) = load_recipes("adc")
+    other = simulated_reading(open_case(exam, mask=drawn), [(recipe.prepare, recipe.tumor)], [0])
+    assert 0.68 < dice(drawn, other.lesion.drawn) < 0.96
+    volume = recipe.measure(other)["adc.original_shape_VoxelVolume"]
+    assert volume == pytest.approx(other.lesion.drawn.volume_mm3)
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 Perturb = Annotated[
     int, Parameter(help="Simulated readers to add to each lesion, for `lobule stability`.")
 ]
+Times = Annotated[
+    str | None,
+    Parameter(help="Phase times in seconds from the injection, for rows whose times_s is blank."),
+]
+BValues = Annotated[
+    str | None,
+    Parameter(help="Each diffusion volume's b-value, or a .bval file, for rows that have none."),
+]
 Timeout = Annotated[float, Parameter(help="How many seconds one exam may take.")]
 
 
@@ -26,6 +34,8 @@ def extract(
     output: Output,
     recipes: Recipes = None,
     settings: Settings = None,
+    times: Times = None,
+    b_values: BValues = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     perturb: Perturb = 0,
@@ -51,6 +61,8 @@ def extract(
             recipes,
             settings=settings or (),
             perturb=perturb,
+            times_s=times,
+            b_values=b_values,
             jobs=jobs,
             scheduler=scheduler,
             timeout_s=timeout,

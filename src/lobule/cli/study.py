@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lobule.cli import options
-from lobule.cli.extract import Perturb, Timeout, summarize
+from lobule.cli.extract import BValues, Perturb, Timeout, Times, summarize
 from lobule.cli.progress import progress_bars
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ def study(
     where: list[str] | None = None,
     boxes: options.Boxes = None,
     masks: options.Masks = None,
+    times: Times = None,
+    b_values: BValues = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     perturb: Perturb = 0,
@@ -62,6 +64,8 @@ def study(
             jobs=jobs,
             scheduler=scheduler,
             perturb=perturb,
+            times_s=times,
+            b_values=b_values,
             timeout_s=timeout,
             random_state=random_state,
             progress=progress,

@@ -12,7 +12,7 @@ from scipy.special import fdtri
 
 from lobule.errors import InputError
 from lobule.modeling.rows import Floats, Labels
-from lobule.schema import SIMULATED_READER
+from lobule.schema import SIMULATED_READER, plain_name
 
 MAX_READERS = 200
 MAX_RATINGS = 200_000_000
@@ -42,7 +42,7 @@ def volume_column(names: Iterable[str]) -> tuple[str, float] | None:
     names = list(names)
     for known, ml in _ML_PER_UNIT.items():
         for name in names:
-            if name.rpartition(".")[2].casefold() == known.casefold():
+            if plain_name(name.rpartition(".")[2]) == plain_name(known):
                 return name, ml
     return None
 

@@ -62,8 +62,9 @@ def save_readings(case: Case, recipes: Sequence[Recipe], panel: Panel, folder: P
     due: dict[Recipe, list[Mapping[str, float]]] = {
         recipe: [] for recipe in hashes if _stored_hash(folder, recipe) != hashes[recipe]
     }
-    outlines = {case.lesion.reader: _outline(case, recipes[0])}
-    tumors = [(recipe.prepare, recipe.tumor) for recipe in recipes]
+    able = [recipe for recipe in recipes if not case.exam.lacks(recipe.needs)]
+    outlines = {case.lesion.reader: _outline(case, able[0])}
+    tumors = [(recipe.prepare, recipe.tumor) for recipe in able]
     lesion = int(store.digest(row_keys(case)[:3]), 16)
     for number, name in enumerate(panel.names):
         other: Case | InputError
@@ -71,7 +72,7 @@ def save_readings(case: Case, recipes: Sequence[Recipe], panel: Panel, folder: P
             other = simulated_reading(case, tumors, [panel.random_state, lesion, number])
         except InputError as error:  # a tiny outline can slip between the exam's slices
             other = error.with_traceback(None)
-        outlines[name] = _outline(other, recipes[0]) if isinstance(other, Case) else None
+        outlines[name] = _outline(other, able[0]) if isinstance(other, Case) else None
         for recipe, readings in due.items():
             readings.append(_measure(other, recipe))
     for recipe, readings in due.items():

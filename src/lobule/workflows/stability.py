@@ -156,6 +156,8 @@ def _size_groups(table: pd.DataFrame, keys: pd.DataFrame, account: Account) -> d
             "compared. The summary recipe gives one."
         )
         return groups
+    if unknown := np.isnan(sizes).sum():
+        account.notes.append(f"Lesions without a volume count only among all lesions: {unknown}.")
     return groups | {size: sizes > least / ml for size, least in SIZE_GROUPS_ML.items() if least}
 
 

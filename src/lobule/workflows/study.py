@@ -12,6 +12,7 @@ import pandas as pd
 from lobule.cohort.cluster import connect
 from lobule.cohort.manifest import read_manifest
 from lobule.errors import InputError
+from lobule.io.diffusion import BValues
 from lobule.io.exam import PathLike
 from lobule.io.images import is_image_file
 from lobule.schema import ROW_KEYS, Progress
@@ -42,6 +43,8 @@ def study(
     jobs: int | None = None,
     scheduler: str | None = None,
     perturb: int = 0,
+    times_s: str | Sequence[float] | None = None,
+    b_values: BValues | None = None,
     timeout_s: float = 1800,
     random_state: int = 0,
     progress: Progress | None = None,
@@ -81,6 +84,8 @@ def study(
         loaded,
         random_state=random_state,
         perturb=perturb,
+        times_s=times_s,
+        b_values=b_values,
         jobs=jobs,
         scheduler=scheduler,
         timeout_s=timeout_s,

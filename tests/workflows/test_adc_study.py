@@ -1,0 +1,43 @@
+"""A small version of validation/adc_study.py."""
+
+import pytest
+from adc_cohort import make_study
+
+import lobule
+from lobule.io.tables import read_table
+
+
+def test_a_diffusion_study_finds_the_planted_subtype_and_no_other(tmp_path):
+    manifest, outcomes = make_study(tmp_path, 40, 39, readers="A", spacing_mm=(6, 3, 3))
+    quick = ["analyses=features", "networks=6", "repeats=10", "compare=[]"]
+    result = lobule.study(
+        manifest,
+        tmp_path / "study",
+        "adc",
+        outcomes=outcomes,
+        target="subtype in HER2, triple negative",
+        settings=[f"study.{each}" for each in quick],
+        perturb=2,
+        jobs=1,
+    )
+    assert (result.evaluation.n, len(result.cohort.features)) == (39, 120)
+    assert result.evaluation.auc_ci[0] > 0.5
+    features, model = result.cohort.features, result.evaluation.model
+    predicted = [
+        lobule.predict(model, rows) for rows in (features, features.query("reader == 'A'"))
+    ]
+    assert predicted[0].select_dtypes("number").equals(predicted[1].select_dtypes("number"))
+    unrelated = lobule.evaluate(
+        tmp_path / "study",
+        "unrelated in HER2, triple negative",
+        outcomes=outcomes,
+        recipe="adc",
+        settings=quick,
+    )
+    assert unrelated.auc_ci[0] < 0.5
+    assert set(read_table(tmp_path / "study/exams.csv", text=True)["b_values"]) == {"0 800"}
+
+    stability = lobule.stability(tmp_path / "study")
+    assert 100 < stability.counts().loc["all", "passes_icc"] < 851
+    assert stability.dice["pairs"].to_list() == [80, 40]
+    assert stability.dice["mean"].mean() == pytest.approx(0.8, abs=0.04)
