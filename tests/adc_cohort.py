@@ -17,18 +17,27 @@ SUBTYPES = {
 }
 
 
-def make_study(root, n_lesions, n_patients, *, readers="ABC", spacing_mm=(4, 2, 2), random_state=0):
+def make_study(
+    root,
+    n_lesions,
+    n_patients,
+    *,
+    subtypes=SUBTYPES,
+    readers="ABC",
+    spacing_mm=(4, 2, 2),
+    random_state=0,
+):
     """Write the exams, masks, manifest.csv and outcomes.csv.
 
     In the outcomes, `subtype` made the images; `unrelated` has the same classes, dealt at random.
     """
-    rng = np.random.default_rng(random_state)
-    edges = np.cumsum([share for share, *_ in SUBTYPES.values()]) * n_lesions
-    subtypes = np.array(list(SUBTYPES))[np.searchsorted(edges, rng.permutation(n_lesions) + 0.5)]
+    rng, hands = np.random.default_rng(random_state).spawn(2)
+    edges = np.cumsum([share for share, *_ in subtypes.values()]) * n_lesions
+    dealt = np.array(list(subtypes))[np.searchsorted(edges, rng.permutation(n_lesions) + 0.5)]
     rows, outcomes = [], []
-    for i, (subtype, unrelated) in enumerate(zip(subtypes, rng.permutation(subtypes), strict=True)):
+    for i, (subtype, unrelated) in enumerate(zip(dealt, rng.permutation(dealt), strict=True)):
         keys = {"patient": f"SIM-{i % n_patients:03}", "exam": "1", "lesion": 1 + i // n_patients}
-        _, adc, spread = SUBTYPES[subtype]
+        _, adc, spread = subtypes[subtype]
         phantom = simulate(
             random_state=int(rng.integers(2**31)),
             dce=False,
@@ -44,7 +53,7 @@ def make_study(root, n_lesions, n_patients, *, readers="ABC", spacing_mm=(4, 2, 
         write_dicom(phantom.exam, root / f"exams/{i}")
         contour = Contour(phantom.tumor)
         for reader in readers:
-            write_volume(contour.redrawn(rng), root / f"{i}{reader}.nii.gz")
+            write_volume(contour.redrawn(hands), root / f"{i}{reader}.nii.gz")
             rows.append(
                 keys | {"reader": reader, "path": f"exams/{i}", "mask": f"{i}{reader}.nii.gz"}
             )

@@ -1,14 +1,19 @@
 """A small version of validation/adc_study.py."""
 
 import pytest
-from adc_cohort import make_study
+from adc_cohort import SUBTYPES, make_study
 
 import lobule
 from lobule.io.tables import read_table
 
+# Forty lesions can show only a large effect.
+OBVIOUS = SUBTYPES | dict.fromkeys(["HER2", "triple negative"], (0.2, 1500, 0.25))
+
 
 def test_a_diffusion_study_finds_the_planted_subtype_and_no_other(tmp_path):
-    manifest, outcomes = make_study(tmp_path, 40, 39, readers="A", spacing_mm=(6, 3, 3))
+    manifest, outcomes = make_study(
+        tmp_path, 40, 39, subtypes=OBVIOUS, readers="A", spacing_mm=(6, 3, 3)
+    )
     quick = ["analyses=features", "networks=6", "repeats=10", "compare=[]"]
     result = lobule.study(
         manifest,
