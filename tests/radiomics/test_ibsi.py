@@ -9,6 +9,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
+import lobule
 from lobule.core import Grid, Mask, Volume
 from lobule.features.ibsi import IbsiSet
 from lobule.features.ibsi.histograms import of_volumes, statistics
@@ -175,9 +176,10 @@ def test_ibsi_2_reference_values(reference, resampled_ct, name):
     assert misses(statistics(values), expected) == {}
 
 
-def test_autocorrelation_is_the_sum_over_all_pairs():
+@pytest.mark.parametrize("share", [0.05, 0.9])  # pair by pair, and by convolution
+def test_autocorrelation_is_the_sum_over_all_pairs(share):
     rng = np.random.default_rng(0)
-    inside, spacing = rng.random((4, 7, 11)) < 0.6, (2.5, 0.7, 0.9)
+    inside, spacing = rng.random((6, 11, 13)) < share, (2.5, 0.7, 0.9)
     points = np.argwhere(inside) * spacing
     values = rng.normal(points[:, 2], 2)
     weights, scores = 1 / pdist(points), values - values.mean()
@@ -185,6 +187,22 @@ def test_autocorrelation_is_the_sum_over_all_pairs():
     moran = np.average(products, weights=weights) / values.var()
     geary = np.average(pdist(values[:, None]) ** 2, weights=weights) / (2 * values.var(ddof=1))
     assert autocorrelation(inside, values, spacing) == pytest.approx((moran, geary))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_peaks_are_the_means_of_spheres(seed):
+    rng = np.random.default_rng(seed)
+    image, spacing = rng.normal(100, 30, (9, 150, 90)), (3, 0.9, 1.4)
+    image[:, :60][rng.random((9, 60, 90)) < 0.1 * seed] = np.nan
+    mask = np.isfinite(image) & (rng.random(image.shape) < 1e-4)
+    points = np.moveaxis(np.indices(image.shape), 0, -1) * spacing
+    means = [
+        np.nanmean(image[np.linalg.norm(points - centre, axis=-1) <= 6.2035])
+        for centre in points[mask]
+    ]
+    found = lobule.ibsi(image, mask, spacing_mm=spacing, aggregations="3D")
+    assert found["loc_peak_glob"] == pytest.approx(max(means))
+    assert found["loc_peak_loc"] == pytest.approx(means[image[mask].argmax()])
 
 
 def test_enclosing_bodies_of_a_turned_box():

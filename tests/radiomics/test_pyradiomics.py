@@ -7,14 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import pywt
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from lesions import STORED, awkward
 
 import lobule
+from lobule.core import Grid, Volume
+from lobule.core.itk import to_sitk
 from lobule.features.texture.discretize import Bins, discretize
 from lobule.features.texture.region import Region
-from lobule.imaging.filters import wavelet_bands
+from lobule.imaging.filters import recursive_laplacian_of_gaussian, wavelet_bands
 from lobule.io.images import read_volume
 from lobule.io.masks import read_mask
 
@@ -103,6 +106,19 @@ def test_sub_bands_of_any_window_are_pywavelets_of_the_whole_image(seed, planar)
     for name, band in expected.items():
         ours = found[name.replace("a", "L").replace("d", "H")]
         np.testing.assert_allclose(ours, band[window][inside], atol=1e-10)
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([0.5, 2, 5]))
+def test_the_laplacian_of_any_window_is_itks_of_the_whole_image(seed, sigma_mm):
+    rng = np.random.default_rng(seed)
+    image = rng.normal(100, 30, rng.integers(4, 30, 3))
+    volume = Volume(image, Grid.from_spacing(image.shape, rng.uniform(0.5, 3, 3)))
+    starts = rng.integers(0, image.shape)
+    stops = rng.integers(starts, image.shape) + 1
+    window = tuple(map(slice, starts.tolist(), stops.tolist()))
+    whole = sitk.LaplacianRecursiveGaussian(to_sitk(volume), sigma_mm, True)
+    found = recursive_laplacian_of_gaussian(volume, window, sigma_mm)
+    np.testing.assert_allclose(found, sitk.GetArrayViewFromImage(whole)[window], 1e-6, 1e-5)
 
 
 def test_a_closed_mesh_has_the_same_volume_from_any_side():

@@ -1,7 +1,7 @@
 """What the two standard feature sets share: their settings, and the steps before measuring."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar
@@ -138,6 +138,17 @@ class Extraction:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class _Normalized:
+    """As a source, the whole image is normalized once for all of an exam's masks."""
+
+    image: Source[Volume]
+    scale: float
+
+    def compute(self, case: Case) -> Volume:
+        return normalize(case.get(self.image), self.scale)
+
+
 @dataclass(frozen=True, kw_only=True)
 class InRecipe(Extraction):
     """What makes a set a family of a recipe: the image and the region come from sources."""
@@ -146,7 +157,9 @@ class InRecipe(Extraction):
     region: Source[Mask]
 
     def measure(self, case: Case) -> dict[str, float]:
-        extracted = self.extract(case.get(self.image), case.get(self.region))
+        scale = self.normalize_scale
+        image = case.get(_Normalized(self.image, scale) if scale else self.image)
+        extracted = replace(self, normalize_scale=None).extract(image, case.get(self.region))
         if extracted.nan_voxels:
             case.flags["voxels without a value"] = extracted.warning
         return extracted

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.core import Mask, Volume
-from lobule.errors import Undefined
+from lobule.errors import InputError, Undefined
 from lobule.features.extraction import (
     Extraction,
     InRecipe,
@@ -176,7 +176,7 @@ class RadiomicsSet(Extraction):
             sample = self.sample(image, mask)
             region = Region(sample.inside, planar=self.planar)
             for name, values in zip(self.images(), self._values(sample), strict=True):
-                measured = self._measure(values, region, image.grid.voxel_mm3, name == "original")
+                measured = self._measure(name, values, region, image.grid.voxel_mm3)
                 features.update(zip(_columns(name), measured, strict=True))
         except Undefined as reason:
             every = [column for name in self.images() for column in _columns(name)]
@@ -196,11 +196,14 @@ class RadiomicsSet(Extraction):
             yield filters.recursive_laplacian_of_gaussian(image, window, sigma)[inside]
 
     def _measure(
-        self, values: NDArray[np.float64], region: Region, voxel_mm3: float, original: bool
+        self, image: str, values: NDArray[np.float64], region: Region, voxel_mm3: float
     ) -> Iterator[float]:
         intensity = first_order(values)
         span = intensity["minimum"], intensity["maximum"]
-        levels, n_levels = self.bins.levels(values, span, may_collapse=not original)
+        try:
+            levels, n_levels = self.bins.levels(values, span, may_collapse=image != "original")
+        except InputError as error:
+            raise InputError(f"In {image}: {error}" if image != "original" else error) from None
         counts = region.count(levels, n_levels)
         dependence = sizes.size_statistics(counts.dependence, region.size)
         intensity |= histogram_statistics(dependence)

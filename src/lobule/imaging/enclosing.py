@@ -5,6 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
+
 Points = NDArray[np.float64]
 
 _MAX_FACES = 48
@@ -38,17 +40,9 @@ def enclosing_ellipsoid(points: Points, tolerance: float = 1e-4) -> NDArray[np.f
     array([3., 2., 1.])
     """
     lifted = np.column_stack([points - points.mean(axis=0), np.ones(len(points))])
-    weights = np.full(len(points), 1 / len(points))
-    while True:
-        moments = lifted.T @ (lifted * weights[:, None])
-        reach = np.einsum("ij,ij->i", lifted @ np.linalg.inv(moments), lifted)
-        far, near = reach.argmax(), np.where(weights > 0, reach, np.inf).argmin()
-        if reach[far] <= 4 * (1 + tolerance):
-            break
-        point = far if reach[far] - 4 > 4 - reach[near] else near
-        emptying = -weights[point] / (1 - weights[point])
-        step = max((reach[point] - 4) / (4 * max(reach[point] - 1, 1e-12)), emptying)
-        weights *= 1 - step
-        weights[point] = 0 if step == emptying else weights[point] + step
+    whitened = np.linalg.qr(lifted)[0] * math.sqrt(len(points))
+    weights = kernels.morphology.support_weights(np.ascontiguousarray(whitened), tolerance)
+    moments = lifted.T @ (lifted * weights[:, None])
+    reach = np.einsum("ij,ij->i", lifted @ np.linalg.inv(moments), lifted).max()
     covariance = moments[:3, :3] - np.outer(moments[:3, 3], moments[:3, 3])
-    return np.sqrt((reach[far] - 1) * np.linalg.eigvalsh(covariance)[::-1])
+    return np.sqrt((reach - 1) * np.linalg.eigvalsh(covariance)[::-1])

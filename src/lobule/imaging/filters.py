@@ -260,7 +260,11 @@ class LaplacianOfGaussian:
 def recursive_laplacian_of_gaussian(
     volume: Volume, window: Window, sigma_mm: float
 ) -> NDArray[np.float64]:
-    """Return PyRadiomics' Laplacian of Gaussian: ITK's recursive filter, times sigma squared."""
+    """Return PyRadiomics' Laplacian of Gaussian: ITK's recursive filter, times sigma squared.
+
+    Its tails are long. So these are the nine passes of `LaplacianRecursiveGaussian`, in its order
+    and with its rounding, but each keeps only the window's part of its axis for the next.
+    """
     import SimpleITK as sitk
 
     if min(volume.grid.shape) < 4:
@@ -270,8 +274,14 @@ def recursive_laplacian_of_gaussian(
     source, inner = _surroundings(volume.grid, window, reach, "nearest")
     image = sitk.GetImageFromArray(without_gaps(volume.array[source].astype(np.float64)))
     image.SetSpacing(spacing[::-1])
-    response = sitk.LaplacianRecursiveGaussian(image, sigma_mm, True)
-    return sitk.GetArrayViewFromImage(response)[inner].astype(np.float64)
+    total = np.zeros([part.stop - part.start for part in window], np.float32)
+    for curved in range(3):  # ITK's axes, columns first
+        block = image
+        for axis in dict.fromkeys((curved, 0, 1, 2)):
+            block = sitk.RecursiveGaussian(block, sigma_mm, True, 2 * (axis == curved), axis)
+            block = block[(slice(None),) * axis + (inner[2 - axis],)]
+        total += sitk.GetArrayViewFromImage(block) / np.float64(spacing[2 - curved] ** 2)
+    return total.astype(np.float64)
 
 
 def _separable(

@@ -128,7 +128,7 @@ class IbsiSet(Extraction):
         radii = [math.floor(morphology.PEAK_RADIUS_MM / mm) for mm in image.grid.spacing_mm]
         around = image.grid.widen(mask.window, radii)
         inner = within(mask.window, around)
-        block = image.array[around].astype(np.float64)
+        block = image.array[around]
         if self.filter:
             block = np.where(np.isfinite(block), self.filter.response(image, around), np.nan)
             sample = replace(sample, values=block[inner][sample.inside])

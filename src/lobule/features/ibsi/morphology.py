@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule import kernels
+from lobule.core import Window
 from lobule.features.extraction import Sample
 from lobule.features.shape import SHAPE, Shape
 from lobule.imaging.enclosing import enclosing_ellipsoid, oriented_box
@@ -57,6 +61,8 @@ OF_INTENSITY = {
 PEAK_RADIUS_MM = (3000 / (4 * math.pi)) ** (1 / 3)
 
 _FLAT = Missing("the voxel centres lie in one plane")
+_TILE = 64  # voxels a side
+_FEW_PAIRS = 400  # the ordered pairs that take as long to visit as one voxel takes to transform
 
 
 def of_mask(shape: Shape) -> dict[str, float]:
@@ -110,7 +116,7 @@ def _ellipsoid(semi_axes: Sequence[float]) -> tuple[float, float]:
 
 
 def of_intensity(
-    sample: Sample, shape: Shape, surroundings: NDArray[np.float64], inner: tuple[slice, ...]
+    sample: Sample, shape: Shape, surroundings: NDArray[Any], inner: Window
 ) -> dict[str, float]:
     """Return the features of `OF_INTENSITY`.
 
@@ -120,7 +126,7 @@ def of_intensity(
     total = float(values.sum())
     weighted = [index @ values / (total or math.nan) for index in np.nonzero(sample.inside)]
     shift = (np.array(weighted) - [index.mean() for index in np.nonzero(shape.inside)]) * spacing
-    means = _sphere_means(surroundings, spacing)[inner][sample.inside]
+    means = _sphere_means(surroundings, inner, sample.inside, spacing)
     moran, geary = autocorrelation(sample.inside, values, spacing)
     return {
         "morph_com": math.hypot(*shift) if total else Missing("the intensities sum to 0"),
@@ -132,47 +138,84 @@ def of_intensity(
     }
 
 
-def _sphere_means(image: NDArray[np.float64], spacing_mm: Sequence[float]) -> NDArray[np.float64]:
-    """Return the mean of the voxels with a value within `PEAK_RADIUS_MM` of each voxel."""
-    from scipy.signal import fftconvolve
+def _sphere_means(
+    image: NDArray[Any], inner: Window, inside: NDArray[np.bool_], spacing_mm: Sequence[float]
+) -> NDArray[np.float64]:
+    """Return the mean of the known voxels within `PEAK_RADIUS_MM` of `image[inner][inside]`.
 
-    radii = np.minimum(PEAK_RADIUS_MM // np.array(spacing_mm), image.shape)
+    The convolution runs tile by tile, and skips the tiles that hold nothing of the region.
+    """
+    from scipy import fft
+
+    radii = np.minimum(PEAK_RADIUS_MM // np.array(spacing_mm), image.shape).astype(int)
     axes = np.ix_(*(np.arange(-n, n + 1) * mm for n, mm in zip(radii, spacing_mm, strict=True)))
-    sphere = (sum(axis**2 for axis in axes) <= PEAK_RADIUS_MM**2) * 1.0
-    known = np.isfinite(image)
-    counts = np.rint(fftconvolve(known * 1.0, sphere, "same"))
-    return fftconvolve(np.where(known, image, 0), sphere, "same") / np.maximum(counts, 1)
+    sphere = sum(axis**2 for axis in axes) <= PEAK_RADIUS_MM**2
+    sides = np.minimum(inside.shape, np.maximum(_TILE, 2 * radii))
+    size = [fft.next_fast_len(n, real=True) for n in (sides + 2 * radii).tolist()]
+    spectrum = fft.rfftn(sphere, size)
+
+    def sums(block: NDArray[Any]) -> NDArray[np.float64]:
+        whole = fft.irfftn(fft.rfftn(block, size) * spectrum, size)
+        return whole[tuple(map(slice, 2 * radii, block.shape))]
+
+    means = np.empty(inside.shape)
+    for corner in product(*map(range, (0, 0, 0), inside.shape, sides)):
+        tile = tuple(map(slice, corner, corner + sides))
+        if not inside[tile].any():
+            continue
+        low = np.add(corner, [part.start for part in inner]) - radii
+        high = low + inside[tile].shape + 2 * radii
+        beyond = np.maximum([-low, high - image.shape], 0).T
+        block = image[tuple(map(slice, low.clip(0), high))].astype(np.float64)
+        block = np.pad(block, beyond, constant_values=np.nan)
+        known = np.isfinite(block)
+        counts = np.sum(sphere) if known.all() else np.rint(sums(known)).clip(1)
+        means[tile] = sums(np.where(known, block, 0)) / counts
+    return means[inside]
 
 
 def autocorrelation(
     inside: NDArray[np.bool_], values: NDArray[np.float64], spacing_mm: Sequence[float]
 ) -> tuple[float, float]:
-    """Return Moran's I and Geary's C over every pair of voxels, weighted by 1 / distance.
+    """Return Moran's I and Geary's C over every pair of voxels, weighted by 1 / distance."""
+    if values.min() == values.max():
+        return (Missing("the region's values are all equal"),) * 2
+    scores = (values - values.mean()) / values.std()
+    if values.size**2 < _FEW_PAIRS * inside.size:
+        points = np.array(np.nonzero(inside)) * np.reshape(spacing_mm, (3, 1)).astype(float)
+        total, products, squares = kernels.morphology.pair_sums(points, scores)
+    else:
+        total, products, squares = _convolved_pair_sums(inside, scores, spacing_mm)
+    return float(products / total), float((1 - 1 / values.size) * (squares - products) / total)
 
-    Each sum over pairs is a convolution, so Parseval's theorem gives it exactly in n log n time.
-    The transforms run plane by plane, which keeps the padded volume out of memory.
+
+def _convolved_pair_sums(
+    inside: NDArray[np.bool_], scores: NDArray[np.float64], spacing_mm: Sequence[float]
+) -> tuple[float, float, float]:
+    """Return a multiple of `pair_sums`, in a time that follows the bounding box, not the pairs.
+
+    Each sum over pairs is a convolution, so Parseval's theorem gives it exactly. The transforms
+    run plane by plane, which keeps the padded volume out of memory.
     """
     from scipy import fft
 
-    if values.min() == values.max():
-        return (Missing("the region's values are all equal"),) * 2
     halves = [fft.next_fast_len(n) for n in inside.shape]
     axes = np.ix_(*(np.arange(n + 1) * mm for n, mm in zip(halves, spacing_mm, strict=True)))
-    distance = np.sqrt(sum(axis**2 for axis in axes))
-    distance[0, 0, 0] = np.inf
-    weights = fft.dctn(1 / distance, 1, overwrite_x=True)  # the transform of an even function
+    weights = np.sqrt(sum(axis**2 for axis in axes))
+    weights[0, 0, 0] = np.inf
+    weights = fft.dctn(1 / weights, 1, overwrite_x=True)  # the transform of an even function
     weights[1:-1] *= 2  # each of these planes stands for its mirror image too
     mirrored = np.ix_(*(np.r_[: n + 1, n - 1 : 0 : -1] for n in halves[1:]))
-    scores = (values - values.mean()) / values.std()
     spectra, block = [], np.zeros(inside.shape)
     for power in range(3):
         block[inside] = scores**power
         spectra.append(fft.rfft(block, 2 * halves[0], axis=0))
     total = products = squares = 0.0
     for weight, *planes in zip(weights, *spectra, strict=True):
-        one, score, square = fft.fft2(planes, [2 * n for n in halves[1:]])
+        columns = fft.fft(np.array(planes), 2 * halves[1], axis=1)
+        one, score, square = fft.fft(columns, 2 * halves[2], overwrite_x=True)
         weight = weight[mirrored]
         total += np.vdot(weighted := one * weight, one).real
         squares += np.vdot(weighted, square).real
         products += np.vdot(score * weight, score).real
-    return float(products / total), float((1 - 1 / values.size) * (squares - products) / total)
+    return total, products, squares
