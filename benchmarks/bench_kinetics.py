@@ -25,8 +25,8 @@ def tofts(times_s, count, *, extended, must, goal):
             np.median(np.abs(found.ravel() / ktrans - 1))
             for found in (ours.ktrans_per_min, theirs.parameter_maps["Ktrans"].values)
         )
-        print(f"  median Ktrans error {our_error:.2%}; osipy {their_error:.2%}")
-        assert our_error <= min(their_error, 0.05)
+        errors = f"the median Ktrans error is {our_error:.2%}, and osipy's {their_error:.2%}"
+        assert our_error <= min(their_error, 0.05), errors
 
     compare(
         f"{'Extended ' * extended}Tofts, {len(times_s)} points, {count // 1000}k voxels",

@@ -1,15 +1,12 @@
 """Reading the 800 files of the Duke exam's DCE phases, beside SimpleITK."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import SimpleITK as sitk
-from harness import compare, finish
+from harness import compare, duke_exam, finish
 
 import lobule
 
-folders = sorted(Path(os.environ["LOBULE_REFERENCE_DATA"]).glob("duke-breast-153/dicom/*dyn*"))
+folders = sorted(duke_exam().glob("*dyn*"))
 
 
 def with_simpleitk():

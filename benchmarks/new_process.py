@@ -1,4 +1,4 @@
-"""One lesion's features in a new process, beside pictologics, whose first run takes minutes."""
+"""One lesion's features in a new process, beside pictologics."""
 
 import os
 import subprocess
@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import compare, finish
+from harness import compare
 from lesions import lobulated
 
 SPACING_MM = (2.0, 1.0, 1.0)
@@ -30,38 +30,28 @@ THEIR_PROCESS = NEW_PROCESS.format(
 )
 
 
-def new_processes(folder):
-    for name, array in zip(("image", "mask"), lobulated(30_000), strict=True):
-        np.save(folder / name, array)
-    caches = {"NUMBA_CACHE_DIR": str(folder / "numba"), "PYTHONPYCACHEPREFIX": str(folder / "pyc")}
-    environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}
+def compare_processes(workload, *, first_run, **targets):
+    """A `first_run` finds no compiled code, and pictologics warms up on import as it ships."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in zip(("image", "mask"), lobulated(30_000), strict=True):
+            np.save(Path(folder, name), array)
+        settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/pyc"}
+        if first_run:
+            settings |= {"NUMBA_CACHE_DIR": f"{folder}/numba", "PICTOLOGICS_DISABLE_WARMUP": "0"}
 
-    def run(script, environment):
-        done = subprocess.run(
-            [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True
-        )
-        if done.returncode:
-            raise RuntimeError(done.stderr.decode())
-        return float(done.stdout.split()[-1])
+        def run(script):
+            command, environment = [sys.executable, "-c", script], os.environ | settings
+            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+            if done.returncode:
+                raise RuntimeError(done.stderr.decode())
+            return float(done.stdout.split()[-1])
 
-    as_installed = {key: value for key, value in environment.items() if "WARMUP" not in key}
-    for workload, their_environment, must, goal, repeats in (
-        ("First run after installing, 851 features", as_installed, 10, 10, 0),
-        ("New process, 851 features", environment, 2, 4, 5),
-    ):
         compare(
             workload,
-            ours=partial(run, OUR_PROCESS, environment),
+            ours=partial(run, OUR_PROCESS),
             peer="pictologics",
-            theirs=partial(run, THEIR_PROCESS, their_environment),
+            theirs=partial(run, THEIR_PROCESS),
             check=np.testing.assert_allclose,
-            must=must,
-            goal=goal,
-            repeats=repeats,
+            repeats=0 if first_run else 7,
+            **targets,
         )
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        new_processes(Path(scratch))
-    finish()

@@ -4,7 +4,7 @@
 
 runs benchmarks/bench_NAME.py, or all of them. The peers and lobule's dependencies are installed
 once into an environment of their own; lobule itself is read from this checkout. The exit status
-is 1 if an answer disagrees or a ratio is below its Must.
+is 1 if an answer disagrees, a Must fails or a benchmark could not run.
 """
 
 import argparse
@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+
+from harness import HEADER
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -61,14 +63,15 @@ def main() -> int:
     environment = os.environ | dict.fromkeys(ONE_THREAD, "1")
     environment["PYTHONPATH"] = os.pathsep.join(map(str, (ROOT / "src", HERE, ROOT / "tests")))
     environment["PICTOLOGICS_DISABLE_WARMUP"] = "1"
-    scripts = [HERE / f"bench_{name}.py" for name in options.names or known]
+    if options.script:
+        return subprocess.run([python, options.script], env=environment).returncode
+    print(HEADER, flush=True)
     failed = [
-        script.name
-        for script in ([options.script] if options.script else scripts)
-        if subprocess.run([python, script], env=environment).returncode
+        name
+        for name in options.names or known
+        if subprocess.run([python, HERE / f"bench_{name}.py"], env=environment).returncode
     ]
-    if failed:
-        print(f"Failed: {', '.join(failed)}", file=sys.stderr)
+    print(f"Failed: {', '.join(failed)}." if failed else "Every Must above holds.")
     return bool(failed)
 
 
