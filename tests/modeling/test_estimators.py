@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, minimize
+from scipy.special import expit
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -11,11 +12,12 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from lobule import modeling as m
 from lobule.kernels.lasso import lasso_path
+from lobule.kernels.perceptron import train_perceptron
 from lobule.modeling.adaptive import SIGNAL_TO_NOISE, averaged_ridge
 from lobule.modeling.learning import learning_curve
-from lobule.modeling.networks import perceptron_loss
+from lobule.modeling.networks import log_loss
 from lobule.modeling.prepare import quantiles
-from lobule.modeling.rules import ACTIVATIONS
+from lobule.modeling.rules import ACTIVATIONS, Perceptron
 from lobule.modeling.smote import oversample
 from lobule.modeling.univariate import feature_table
 
@@ -175,6 +177,7 @@ def test_spearman_filter_and_best_per_family_keep_the_signal():
 
 def test_feature_table_matches_lda_on_each_feature():
     X, y = table(200)
+    X[:, 1] = X[:, 1] // X[:, 1].std()  # ties
     rows = m.Rows.of(X, y)
     found = feature_table(rows, repeats=4).set_index("feature")
     assert found.reliable[["x0", "x1"]].all()
@@ -225,11 +228,24 @@ def test_smote_keeps_probabilities_at_the_true_prevalence():
 
 @pytest.mark.parametrize("squares", [True, False])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_perceptron_gradient_matches_finite_differences(activation, squares):
-    X, y = table(20, 3)
-    data, flat = (scale(X), y, activation, squares), np.random.default_rng(0).normal(0, 0.3, 21)
-    expected = approx_fprime(flat, lambda flat: perceptron_loss(flat, *data)[0])
-    assert_allclose(perceptron_loss(flat, *data)[1], expected, atol=1e-6)
+def test_perceptron_training_goes_straight_downhill_and_on_to_scipys_minimum(activation, squares):
+    X, y = table(150, 3)
+    data, start = (scale(X) / 3, y), np.random.default_rng(0).normal(0, 0.3, 11)
+
+    def loss(flat):
+        w = flat[:-1].reshape(5, 2)
+        scores = Perceptron(w[:3], w[3], activation, w[4], flat[-1])(data[0])
+        return np.mean((expit(scores) - y) ** 2) / 2 if squares else log_loss(y, scores)
+
+    step = train_perceptron(start, data, data, activation, squares, 1) - start
+    downhill = -approx_fprime(start, loss)
+    assert_allclose(step / np.linalg.norm(step), downhill / np.linalg.norm(downhill), atol=1e-5)
+    trained = train_perceptron(start, data, data, activation, squares, 20)
+    assert (
+        loss(trained) < 1.1 * minimize(loss, start, method="L-BFGS-B", options={"maxiter": 20}).fun
+    )
+    opposed = train_perceptron(start, data, (data[0], ~y), activation, squares, 200)
+    assert loss(opposed) > 2 * loss(trained)  # a tuning set that disagrees stops it at once
 
 
 def test_network_search_learns_a_ring():

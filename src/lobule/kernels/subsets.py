@@ -232,3 +232,39 @@ class LdaMerit:
         fixed = min(max(fixed, 0), columns.size)
         fold = (self._residuals, self._moments, self._held, self._positives)
         return _lda_aucs(*fold, columns, fixed, self._ridge)[fixed:] / self._pairs
+
+
+@kernel(fastmath=_FAST)
+def _single_counts(values: Floats, order: Indices, sides: Floats, lines: Floats) -> Floats:
+    """Go up each sorted column once, with one split in each lane."""
+    (width, n), splits = order.shape, sides.shape[2]
+    counts, seen = np.zeros((3, width, splits)), np.zeros((3, splits))
+    for j in range(width):
+        seen[:] = 0.0  # the negatives below, and the negatives and positives at this value
+        for place in range(n):
+            i, value = order[j, place], values[j, order[j, place]]
+            for s in range(splits):
+                called = 1.0 if value * lines[0, j, s] > lines[1, j, s] else 0.0
+                counts[1, j, s] += called * sides[0, i, s]
+                counts[2, j, s] += called * sides[1, i, s]
+                seen[1, s] += sides[0, i, s]
+                seen[2, s] += sides[1, i, s]
+            if place == n - 1 or values[j, order[j, place + 1]] > value:
+                for s in range(splits):
+                    counts[0, j, s] += seen[2, s] * (seen[0, s] + seen[1, s] / 2)
+                    seen[0, s] += seen[1, s]
+                    seen[1, s] = seen[2, s] = 0.0
+    return counts
+
+
+def single_counts(Z: Floats, sides: NDArray[np.bool_], slope: Floats, cut: Floats) -> Floats:
+    """Count, for each split and column, the pairs in rising order and the false and true calls.
+
+    `sides` marks each split's held-out negatives and positives, as (2, split, row). A row is
+    called if its value times the (split, column) `slope` exceeds the `cut`.
+    """
+    lines = np.array([slope.T, cut.T], dtype=float, order="C")
+    if sides.shape != (2, len(slope), len(Z)) or lines.shape[1] != Z.shape[1]:
+        raise ValueError("The values, the splits and their rules differ in shape.")
+    values, marks = np.array(Z.T, dtype=float, order="C"), np.array(sides.mT, float, order="C")
+    return _single_counts(values, values.argsort(axis=1), marks, lines).mT

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
 from scipy.cluster.vq import vq
-from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
-from scipy.special import expit
 
 from lobule.modeling.base import Classifier
 from lobule.modeling.linear import fit_logistic
@@ -20,14 +18,6 @@ from lobule.modeling.schemes import hold_out
 from lobule.modeling.selection import Count
 
 MIN_CLUSTER = 3  # a smaller cluster's center would show a patient's values in the model file
-PATIENCE = 10
-
-_SLOPES = {
-    "identity": lambda unit: 1.0,
-    "logistic": lambda unit: unit * (1 - unit),
-    "tanh": lambda unit: 1 - unit * unit,
-    "exponential": lambda unit: unit,
-}
 
 
 def _for_unscaled(net: Perceptron, gain: Floats, offset: Floats) -> Perceptron:
@@ -110,51 +100,20 @@ class NetworkSearch(Classifier):
             yield log_loss(tuning.y, net(tuning.X)), net
 
 
-def perceptron_loss(
-    flat: Floats, X: Floats, y: Labels, activation: str, squares: bool
-) -> tuple[float, Floats]:
-    """Return the squared or log loss of the flattened weights, and its gradient."""
-    net = _unflatten(flat, X.shape[1], activation)
-    units = ACTIVATIONS[activation](X @ net.hidden + net.bias)
-    scores = units @ net.weights + net.intercept
-    chance = expit(scores)
-    error = (chance - y) / y.size
-    loss = float(error @ (chance - y)) / 2 if squares else log_loss(y, scores)
-    if squares:
-        error *= chance * (1 - chance)
-    delta = error[:, None] * net.weights * _SLOPES[activation](units)
-    parts = [(X.T @ delta).ravel(), delta.sum(axis=0), error @ units, [error.sum()]]
-    return loss, np.concatenate(parts)
-
-
-def _unflatten(flat: Floats, inputs: int, activation: str) -> Perceptron:
-    layers = flat[:-1].reshape(inputs + 2, -1)
-    return Perceptron(layers[:-2], layers[-2], activation, layers[-1], float(flat[-1]))
-
-
 def _perceptron(
     training: Rows, tuning: Rows, units: int, steps: int, rng: np.random.Generator
 ) -> Perceptron:
     """Descend by L-BFGS on inputs in [0, 1], and keep the weights of least tuning loss."""
+    from lobule.kernels.perceptron import train_perceptron
+
     activation, squares = str(rng.choice(list(ACTIVATIONS))), bool(rng.integers(2))
     gain, offset = unit_range(training.X)
-    inputs, tuning_X = gain.size, tuning.X * gain + offset
-    start = rng.normal(0, (inputs + units) ** -0.5, (inputs + 2) * units + 1)
-    best, least, stale = _unflatten(start, inputs, activation), np.inf, 0
-
-    def watch(flat: Any) -> None:
-        nonlocal best, least, stale
-        net = _unflatten(flat.copy(), inputs, activation)
-        loss, stale = log_loss(tuning.y, net(tuning_X)), stale + 1
-        if loss < least - 1e-4:
-            best, least, stale = net, loss, 0
-        if stale >= PATIENCE:
-            raise StopIteration
-
-    data = (training.X * gain + offset, training.y, activation, squares)
-    options = {"maxiter": steps}
-    minimize(perceptron_loss, start, data, "L-BFGS-B", jac=True, callback=watch, options=options)
-    return _for_unscaled(best, gain, offset)
+    start = rng.normal(0, (gain.size + units) ** -0.5, (gain.size + 2) * units + 1)
+    fitted, tuned = ((rows.X * gain + offset, rows.y) for rows in (training, tuning))
+    flat = train_perceptron(start, fitted, tuned, activation, squares, steps)
+    layers = flat[:-1].reshape(-1, units)
+    net = Perceptron(layers[:-2], layers[-2], activation, layers[-1], float(flat[-1]))
+    return _for_unscaled(net, gain, offset)
 
 
 def _radial(training: Rows, units: int, rng: np.random.Generator) -> Radial:
@@ -166,7 +125,9 @@ def _radial(training: Rows, units: int, rng: np.random.Generator) -> Radial:
     for _ in range(10):
         members = vq(points, centers, check_finite=False)[0] == np.arange(len(centers))[:, None]
         members = members[members.sum(axis=1) >= min(MIN_CLUSTER, len(points))]
-        centers = members @ points / members.sum(axis=1, keepdims=True)
+        before, centers = centers, members @ points / members.sum(axis=1, keepdims=True)
+        if np.array_equal(before, centers):
+            break
     nearest = np.sort(cdist(centers, centers), axis=1)[:, 1:3]
     widths = np.maximum(nearest.mean(axis=1), 1e-3) if nearest.size else np.ones(1)
     net = Radial(gain, centers, widths, np.zeros(len(centers)), 0.0)

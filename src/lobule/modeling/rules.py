@@ -138,7 +138,9 @@ class Radial:
     intercept: float
 
     def units(self, X: Floats) -> Floats:
-        squares = np.square((X * self.gain)[:, None] - self.centers).sum(axis=2)
+        from scipy.spatial.distance import cdist
+
+        squares = cdist(X * self.gain, self.centers, "sqeuclidean")
         return np.exp(-squares / (2 * self.widths**2))
 
     def __call__(self, X: Floats) -> Floats:

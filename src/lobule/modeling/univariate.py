@@ -1,16 +1,15 @@
 """Each feature on its own (Wan et al. 2016), and the two selectors that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import chdtrc, logit
+from scipy.special import chdtrc
 
 from lobule.modeling.base import Selector
 from lobule.modeling.families import family
-from lobule.modeling.linear import class_moments
 from lobule.modeling.prepare import Impute, standardize
 from lobule.modeling.rows import Floats, Indices, Labels, Rows
 from lobule.modeling.schemes import Repeats, inner_folds
@@ -28,29 +27,34 @@ def relative_sd(aucs: Floats) -> Floats:
 
 
 def single_lda(rows: Rows, repeats: int, rng: np.random.Generator) -> dict[str, Floats]:
-    """Validate LDA on each column alone, in `repeats` x 2 folds."""
-    aucs, counts = [], np.zeros((2, 2, rows.X.shape[1]))
-    for _ in range(repeats):
-        halves = []
-        for training, held in inner_folds(rows, 2, rng):
-            X = Impute().learn(rows.X[training])(rows.X) if np.isnan(rows.X).any() else rows.X
-            difference, middle, residuals = class_moments(X[training], rows.y[training])
-            scores, y = (X[held] - middle) * difference, rows.y[held]
-            cut = -logit(rows.y[training].mean()) * np.square(residuals).sum(axis=0)
-            halves.append(column_aucs(y, scores))
-            called = scores > cut
-            counts += np.array([~y, y], dtype=float) @ np.array([~called, called])
-        aucs.append(np.mean(halves, axis=0))
-    (true_negative, false_negative), (false_positive, true_positive) = counts
+    """Validate LDA on each column alone, in `repeats` x 2 folds. The rows have no gaps."""
+    from lobule.kernels.subsets import single_counts
+
+    Z, classes = standardize(rows.X)[0], np.array([~rows.y, rows.y])[:, None]
+    splits = np.array([split for _ in range(repeats) for split in inner_folds(rows, 2, rng)])
+    trained, held = splits[:, 0] & classes, splits[:, 1] & classes  # (class, split, row)
+    sizes, (negatives, positives) = trained.sum(axis=2, keepdims=True), held.sum(2, keepdims=True)
+    means = trained @ Z / sizes
+    variance = (splits[:, 0] @ np.square(Z) - (sizes * means**2).sum(axis=0)) / sizes.sum(axis=0)
+    slope = (means[1] - means[0]).round(12)
+    cut = slope * means.mean(axis=0) - np.log(sizes[1] / sizes[0]) * variance
+    rising, *called = single_counts(Z, held, slope, cut)
+    aucs = 0.5 + np.sign(slope) * (rising / (negatives * positives) - 0.5)
+    aucs = aucs.reshape(repeats, -1, Z.shape[1]).mean(axis=1)
+    false_positive, true_positive = np.sum(called, axis=1)
+    true_negative, false_negative = (
+        negatives.sum() - false_positive,
+        positives.sum() - true_positive,
+    )
     with np.errstate(invalid="ignore"):
         return {
             "auc": np.mean(aucs, axis=0),
             "auc_low": np.percentile(aucs, 2.5, axis=0),
             "auc_high": np.percentile(aucs, 97.5, axis=0),
-            "rsd_percent": relative_sd(np.array(aucs)),
+            "rsd_percent": relative_sd(aucs),
             "ppv": true_positive / (true_positive + false_positive),
             "npv": true_negative / (true_negative + false_negative),
-            "error": (false_positive + false_negative) / counts.sum(axis=(0, 1)),
+            "error": (false_positive + false_negative) / held.sum(),
         }
 
 
@@ -77,9 +81,8 @@ def feature_table(rows: Rows, repeats: int = 100) -> pd.DataFrame:
     """Describe every feature, best first. Tests count a patient's rows as their mean."""
     from scipy.stats import false_discovery_control
 
-    measures = single_lda(rows, repeats, rows.rng())
-    means = Rows.of(Impute().learn(rows.X)(rows.X), rows.y, rows.groups, scanners=rows.scanners)
-    means = means.patient_means()
+    rows = replace(rows, X=Impute().learn(rows.X)(rows.X))
+    measures, means = single_lda(rows, repeats, rows.rng()), rows.patient_means()
     table = pd.DataFrame({"feature": rows.names, "family": map(family, rows.names), **measures})
     table["reliable"] = reliable(measures)
     table["best_two_of_family"] = table.index.isin(best_per_family(measures["auc"], rows.names, 2))

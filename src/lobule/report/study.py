@@ -129,7 +129,7 @@ def _on_certainty(results: Results) -> Iterator[str]:
     if (fewer := min(results["n_positive"], results["n"] - results["n_positive"])) < FEW_EVENTS:
         yield f"The smaller class has only {fewer} patients, so every figure is uncertain."
     if results["auc_ci"][0] > 0.5 and (slope := results["calibration"]["slope"]) < OVERCONFIDENT:
-        yield f"Its probabilities are too extreme to take at face value (calibration slope {slope:.2f})."
+        yield f"Its probabilities are too extreme to be trusted (calibration slope {slope:.2f})."
     if internal := results.get("internal"):
         yield (
             f"In the {internal['n']} training patients, {internal['scheme']} gives AUC "

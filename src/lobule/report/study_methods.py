@@ -115,6 +115,7 @@ def _sentences(study: Results) -> dict[str, str]:
     first, protocol = targets[0], study["protocol"]
     recipes = ", ".join(study["recipes"])
     select = ", then ".join(_words(step) for step in protocol["select"] if _ran(step, study))
+    eligible = " and ".join(study["question"]["where"])
     averaged = any(row["step"] == "readers averaged" for row in study["flow"])
     subgroups = "; ".join(each["name"] for each in first.get("subgroups", []))
     others = "; ".join(model["name"] for model in other_models(first))
@@ -122,7 +123,8 @@ def _sentences(study: Results) -> dict[str, str]:
     clip = protocol["prepare"].get("clip_percent")
     return {
         "patients": f"Of {study['flow'][0]['patients']} patients with features, "
-        f"{study['flow'][-1]['patients']} were analyzed.",
+        f"{study['flow'][-1]['patients']} were analyzed"
+        + (f", those with {eligible}." if eligible else "."),
         "outcome": f"The target was {'; '.join(each['target'] for each in targets)}.",
         "features": f"The model started from {first['n_features']} features"
         + (f", measured by lobule ({recipes})." if recipes else " of a supplied table."),
