@@ -23,8 +23,8 @@ def blocks(page, language):
 
 def commands(page):
     lines = (line for code in blocks(page, "sh") for line in code.replace("\\\n", "").splitlines())
-    words = (shlex.split(line.partition(" > ")[0], comments=True) for line in lines)
-    return [each[1:] for each in words if each and each[0].endswith("lobule")]
+    ours = (re.match(r"\S*lobule (.*?)( > .*)?$", line) for line in lines)
+    return [shlex.split(match[1], comments=True) for match in ours if match]
 
 
 def having(find):

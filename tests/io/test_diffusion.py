@@ -1,7 +1,11 @@
 """Diffusion series and ADC maps, as scanners and converters write them."""
 
+import json
+
 import highdicom
+import nibabel
 import numpy as np
+import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,6 +25,7 @@ from scanner_files import (
 
 import lobule
 from lobule import InputError, load_exam
+from lobule.cohort.manifest import read_manifest
 from lobule.errors import Undefined
 from lobule.imaging.diffusion import fit_adc
 from lobule.io.dicom.frames import read_frames
@@ -231,9 +236,10 @@ def test_converted_series(tmp_path, layout, with_dce):
     assert (exam.patient_id, bool(exam.dce)) == ("P1", with_dce)
 
 
-def test_adc_in_a_patients_name_makes_no_map(tmp_path):
-    for name, each in zip(("pre", "post1", "post2"), signal(), strict=False):
-        save_image(each, tmp_path / f"ADC7_{name}.nii.gz")
+@pytest.mark.parametrize("names", [("7_pre", "7_post1", "7_post2"), ("001_0", "001_1", "001_2")])
+def test_adc_in_a_patients_name_makes_no_map(tmp_path, names):
+    for name, each in zip(names, signal(), strict=False):
+        save_image(each, tmp_path / f"ADC{name}.nii.gz")
     exam = load_exam(tmp_path)
     assert (exam.dce.n_post, exam.adc) == (2, None)
 
@@ -297,3 +303,101 @@ def test_the_trial_exam_is_asked_about_and_its_vial_is_water(reference, series):
         load_exam(root, series=[series], b_values=[0, 600, 600, 600, 600])
     dwi = load_exam(root, series=[series], b_values=ISPY_B).dwi
     assert 2300 <= np.median(fit_adc(dwi.array, dwi.b_values)[3:7, 175:181, 126:132]) <= 2500
+
+
+def test_a_protocol_named_for_what_it_computes_keeps_its_own_series(tmp_path):
+    def named(kind):
+        return {
+            "ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", kind],
+            "SeriesDescription": f"ep2d_diff_b50_800+calc1400_{kind}",
+        }
+
+    files = dwi([50, 800], **named("TRACEW")) + volume(ADC, **EPI | {"series": 21} | named("ADC"))
+    exam = load_exam(save(files, tmp_path))
+    assert_recovers(exam, [50, 800])
+    assert_array_equal(exam.adc.array, ADC)
+
+
+def test_a_series_that_reaches_a_usual_b_value_is_preferred(tmp_path):
+    files = dwi([0, 50, 100]) + dwi([0, 1500], series=21) + dwi([0, 800], series=22)
+    assert_recovers(load_exam(save(files, tmp_path)), [0, 800])
+
+
+def test_a_choice_between_maps_is_flagged_and_so_is_a_map_that_stands_in(tmp_path):
+    maps = [volume(ADC, **EPI | {"series": n, "SeriesDescription": "ADC"}) for n in (30, 31)]
+    exam = load_exam(save([*maps[0], *maps[1], *dwi([0, 800, 800])[:-1]], tmp_path))
+    assert "--series 31" in exam.flags["several diffusion series"]
+    assert "slice is missing" in exam.flags["ADC not fitted"]
+
+
+def test_maps_of_two_visits_are_not_one_exam(tmp_path):
+    for visit in ("T0", "T1"):
+        save_image(ADC, tmp_path / visit / "adc.nii.gz")
+    with pytest.raises(InputError, match="several"):
+        load_exam(tmp_path)
+
+
+def test_a_broken_dce_names_the_way_to_the_diffusion(tmp_path):
+    save(dwi([0, 800]) + series_per_phase(signal())[:-1], tmp_path)
+    with pytest.raises(InputError, match=r"slice is missing.*--series 20"):
+        load_exam(tmp_path)
+    assert "slice is missing" in load_exam(tmp_path, series=[20]).lacks("dce")
+
+
+def test_a_classic_map_takes_its_real_world_slope(tmp_path):
+    mapping = pydicom.Dataset()
+    mapping.RealWorldValueSlope, mapping.RealWorldValueIntercept = 0.5e-6, 0.0
+    tags = {"SeriesDescription": "ADC", "RealWorldValueMappingSequence": [mapping]}
+    assert_array_equal(load_exam(save(volume(ADC * 2, **EPI | tags), tmp_path)).adc.array, ADC)
+
+
+def test_a_converted_philips_map_is_scaled_back(tmp_path):
+    save_image(np.float32(ADC / (1.3 * 0.25)), tmp_path / "adc.nii.gz")
+    facts = {"PhilipsRescaleSlope": 1.3, "PhilipsScaleSlope": 0.25}
+    (tmp_path / "adc.json").write_text(json.dumps(facts | {"UsePhilipsFloatNotDisplayScaling": 1}))
+    assert_array_equal(load_exam(tmp_path).adc.array, ADC)
+
+
+def test_a_file_with_two_positions_is_flagged(tmp_path):
+    image = nibabel.Nifti1Image(ADC, np.eye(4))
+    image.set_qform(nibabel.affines.from_matvec(np.eye(3), (0, 9, 0)), "scanner")
+    image.to_filename(tmp_path / "adc.nii")
+    assert "two positions" in load_exam(tmp_path).flags
+
+
+@pytest.mark.parametrize("as_dicom", [False, True])
+def test_readers_masks_are_no_phases(tmp_path, as_dicom):
+    folder = tmp_path / "P1"
+    save(dwi([0, 800]), folder) if as_dicom else save_image(ADC, folder / "adc.nii.gz")
+    for reader in (1, 2, 3):
+        save_image((1500 + reader < ADC).astype(np.uint8), folder / f"reader{reader}.nii.gz")
+    exam = load_exam(folder)
+    assert (exam.dce, exam.lacks("diffusion")) == (None, "")
+    assert lobule.scan(folder, tmp_path / "manifest.csv").patient.tolist() == ["P1"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("dce", "dce_mask", "adc", "adc_mask"),
+        ("perf/dce", "perf/mask", "adc/map_adc", "adc/mask"),
+    ],
+)
+def test_a_patients_images_of_several_kinds_are_one_exam(tmp_path, names):
+    mask = (ADC > 1500).astype(np.uint8)
+    for patient in ("P1", "P2"):
+        for name, array in zip(names, (signal(), mask, ADC, mask), strict=True):
+            save_image(array, tmp_path / patient / f"{name}.nii.gz")
+    rows = lobule.scan(tmp_path, tmp_path / "manifest.csv")
+    assert rows.patient.tolist() == ["P1", "P2"]
+    row = read_manifest(tmp_path / "manifest.csv")[1]
+    exam = load_exam(row.cells["path"], **row.options(("adc",)))
+    assert (exam.dce.n_post, exam.adc.array.max()) == (3, ADC.max())
+
+
+def test_a_damaged_map_does_not_cost_converted_dce(tmp_path):
+    save_image(signal(), tmp_path / "dce.nii.gz")
+    (tmp_path / "adc.nii.gz").touch()
+    exam = load_exam(tmp_path)
+    assert exam.dce.n_post == 3
+    assert "damaged" in exam.lacks("diffusion")

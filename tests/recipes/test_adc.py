@@ -1,17 +1,19 @@
 """The adc recipe and mean ADC, from simulated exams to the report."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scanner_files import save_image
+from scanner_files import decimals, save_image
 from scipy import ndimage
 
 import lobule
 from lobule import InputError
-from lobule.core import Exam, Grid, Mask, Volume
+from lobule.core import Dce, Exam, Grid, Mask, Volume
 from lobule.imaging.place import place_mask
 from lobule.imaging.segment.overlap import dice
 from lobule.io.images import read_volume
@@ -120,3 +122,36 @@ def test_all_leaves_out_what_lacks_its_images_and_says_why(run, tmp_path, alone)
 def test_a_recipe_asked_by_name_must_have_its_images():
     with pytest.raises(InputError, match=r"adc recipe cannot run.*no diffusion"):
         lobule.extract(simulate(n_post=2, **SMALL).exam, ["summary", "adc"])
+
+
+def structure_set(mask, frame_of_reference):
+    """Draw each slice's bounding rectangle."""
+    contours = []
+    for index in range(mask.window[0].start, mask.window[0].stop):
+        rows, columns = ((part.start - 0.5, part.stop - 0.5) for part in mask.window[1:])
+        corners = [(index, rows[i], columns[j]) for i, j in ((0, 0), (0, 1), (1, 1), (1, 0))]
+        contours.append(contour := pydicom.Dataset())
+        contour.ContourGeometricType = "CLOSED_PLANAR"
+        contour.ContourData = decimals(mask.grid.to_patient(corners))
+    dataset, region, drawn = (pydicom.Dataset() for _ in range(3))
+    region.update({"ROINumber": 1, "ReferencedFrameOfReferenceUID": frame_of_reference})
+    drawn.update({"ReferencedROINumber": 1, "ContourSequence": contours})
+    dataset.update({"StructureSetROISequence": [region], "ROIContourSequence": [drawn]})
+    dataset.update({"SOPClassUID": pydicom.uid.RTStructureSetStorage, "SOPInstanceUID": "1.2"})
+    dataset.Modality = "RTSTRUCT"
+    return dataset
+
+
+def test_contours_are_drawn_on_the_series_whose_slices_they_follow(tmp_path):
+    fine = Grid.from_spacing((24, 16, 16), (1, 1, 1))
+    coarse = replace(Grid.from_spacing((6, 8, 8), (4, 2, 2)), frame_of_reference="1.2.3")
+    dce = Dce(np.full((2, *fine.shape), 100.0), replace(fine, frame_of_reference="1.2.3"))
+    drawn = Mask.from_block(np.ones((3, 2, 3), bool), np.s_[1:4, 2:4, 2:5], coarse)
+    file = tmp_path / "contours.dcm"
+    structure_set(drawn, "1.2.4").save_as(file, implicit_vr=True, enforce_file_format=True)
+    exam = Exam(dce=dce, adc=Volume(np.full(coarse.shape, 900.0), coarse))
+    row = lobule.extract(exam, "adc", mask=file)
+    assert row["adc.original_shape_VoxelVolume"].item() == 18 * 16
+    assert "foreign mask" in row.attrs["flags"]
+    with pytest.raises(InputError, match="skip slices"):
+        lobule.extract(Exam(dce=dce), "radiomics", mask=file)

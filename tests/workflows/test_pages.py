@@ -10,7 +10,7 @@ from scanner_files import BOX
 
 import lobule
 from lobule.io.tables import read_table
-from lobule.phantom import storage_orders
+from lobule.phantom import simulate, storage_orders
 from lobule.report.saved import SavedExam
 
 MARKUP = "</script><img src=x onerror=alert(1)>'\""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lobule.cohort import mama_mia
 from lobule.cohort.found import NO_DCE, NO_TIMES, Found
+from lobule.core.exam import NO_DIFFUSION
 from lobule.errors import InputError
 from lobule.io.dicom.choose import Choice
 from lobule.io.dicom.exam import read_studies, visit_name
@@ -18,6 +19,7 @@ from lobule.io.dicom.timing import phase_times
 from lobule.io.dicom.weighted import Weighted
 from lobule.io.images import is_image_file, volume_count
 from lobule.io.phase_files import is_visit, masks_among, name_exams, sort_files, split_exams
+from lobule.io.phase_names import SAYS_ADC, SAYS_DWI
 from lobule.io.walk import walk
 from lobule.schema import Progress
 
@@ -55,11 +57,36 @@ def discover(roots: Sequence[Path], progress: Progress | None) -> list[Found]:
         ]
         if not any(each.name.lower() in _MASK_FOLDERS for each in above):
             found += _converted_exams(folder, images)
+    found = _joined(found)
     unnamed = [exam for exam in found if not exam.patient]
     for exam, names in zip(unnamed, name_exams([exam.path for exam in unnamed]), strict=True):
         exam.patient, exam.exam = names[0], exam.exam or names[1]
     mama_mia.complete(found)
     return found
+
+
+def _joined(exams: list[Found]) -> list[Found]:
+    """Give converted diffusion files to the one DCE exam that they lie with, as in BIDS."""
+    hosts = defaultdict(list)
+    for exam in exams:
+        if exam.has_dce and not exam.cells.get("diffusion_found"):
+            for folder in (exam.path, exam.path.parent):
+                hosts[folder].append(exam)
+    joined = set()
+    for exam in exams:
+        by_kind = SAYS_DWI.fullmatch(exam.path.name) or SAYS_ADC.fullmatch(exam.path.name)
+        near = hosts[exam.path.parent if by_kind else exam.path]
+        if exam.diffusion and not exam.has_dce and not exam.patient and len(near) == 1:
+            first = exam.diffusion[0]
+            column = "dwi" if exam.cells["header_b_values"] or volume_count(first) > 1 else "adc"
+            several = column == "dwi" and volume_count(first) == 1
+            near[0].files[column] = exam.path if several else first
+            near[0].cells |= {k: exam.cells[k] for k in ("diffusion_found", "header_b_values")}
+            near[0].problems += [problem for problem in exam.problems if problem != NO_DCE]
+            near[0].masks |= exam.masks
+            near[0].mask = near[0].mask or exam.mask
+            joined.add(id(exam))
+    return [exam for exam in exams if id(exam) not in joined]
 
 
 def _dicom_exam(frames: list[Frame]) -> Found:
@@ -106,7 +133,7 @@ def _describe_diffusion(exam: Found, chosen: Weighted) -> None:
     used = [*chosen.stacks, *filter(None, [chosen.adc])]
     numbers = dict.fromkeys(stack.first.series_number for stack in used)
     exam.cells |= {"diffusion_found": _spaced(numbers), "header_b_values": _spaced(chosen.b_values)}
-    if not (chosen.b_values or chosen.adc):
+    if chosen.lacking not in ("", NO_DIFFUSION):
         exam.problems.append(chosen.lacking)
     exam.problems += [*chosen.flags.values(), *([] if exam.has_dce else [NO_DCE])]
 
@@ -122,7 +149,7 @@ def _converted_exams(folder: Path, images: list[Path]) -> list[Found]:
     except InputError as error:
         return [Found("", "", folder, problems=[str(error)])]
     exams = [_converted_exam(folder, start, files) for start, files in groups.items()]
-    return [exam for exam in exams if exam.cells.get("phases") != "1"]
+    return [exam for exam in exams if exam.cells.get("phases") not in ("", "1") or exam.diffusion]
 
 
 def _converted_exam(folder: Path, start: str, files: list[Path]) -> Found:
@@ -152,7 +179,9 @@ def _converted_exam(folder: Path, start: str, files: list[Path]) -> Found:
         "diffusion_found": " ".join(file.name for file in diffusion),
         "header_b_values": _spaced(b_values),
     }
-    if found.diffusion.dwi and not (b_values or found.diffusion.adc):
+    exam.has_dce, exam.diffusion = n_phases > 0, diffusion
+    exam.problems += found.diffusion.flags.values()
+    if found.diffusion.dwi and not b_values:
         exam.problems.append(found.diffusion.question)
     exam.problems.append(NO_TIMES if n_phases else NO_DCE)
     return exam

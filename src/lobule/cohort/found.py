@@ -18,5 +18,7 @@ class Found:
     problems: list[str] = field(default_factory=list)
     masks: dict[str, Path] = field(default_factory=dict)
     mask: Path | None = None
+    diffusion: list[Path] = field(default_factory=list)  # its own NIfTI or NRRD files of that
+    files: dict[str, Path] = field(default_factory=dict)  # those that lie elsewhere, by column
     has_dce: bool = True
     identity: str = ""  # by which a later scan knows it

@@ -143,7 +143,7 @@ class Dwi:
         if not ((b >= 0) & (b <= MAX_B_VALUE)).all() or np.ptp(b) < MIN_B_SPAN:
             raise InputError(
                 f"ADC needs two or more different b-values, in s/mm2 from 0 to {MAX_B_VALUE:,}, "
-                f"as in 0,800. Got {b.tolist()}."
+                f"but they are {b.tolist()}. Give the right ones, as in --b-values 0,800."
             )
 
 

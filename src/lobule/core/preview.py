@@ -33,4 +33,4 @@ def _figure(title: str, array: NDArray[Any], stored: Grid) -> str:
         ImageDraw.Draw(image).text(place, side, 255, anchor="mm", stroke_width=1, stroke_fill=0)
     image.save(buffer, "PNG")
     source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return f'<figure style="display: inline-block; margin: 4px"><img src="{source}"><br>{title}</figure>'
+    return f'<figure style="display: inline-block"><img src="{source}"><br>{title}</figure>'

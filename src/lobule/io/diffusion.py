@@ -46,6 +46,12 @@ def ask_for_b_values(what: str, n_volumes: int, because: str) -> str:
     )
 
 
+def several_series(used: str, other: str, option: str) -> dict[str, str]:
+    """Return the flag for a choice that the user may not share."""
+    sentence = f"ADC is from {used}, but there is also {other}. To use that, give {option}."
+    return {"several diffusion series": sentence}
+
+
 def brightness(volumes: NDArray[Any]) -> NDArray[np.float64]:
     """Return each volume's typical signal in tissue, in percent of the brightest volume's."""
     level = np.exp(np.log(tissue_sample(volumes)).mean(axis=1))

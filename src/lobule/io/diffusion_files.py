@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lobule.io.diffusion import ask_for_b_values, read_b_values
+from lobule.errors import InputError
+from lobule.io.diffusion import ask_for_b_values, read_b_values, several_series
 from lobule.io.images import stem, volume_count
-from lobule.io.phase_names import SAYS_ADC, SAYS_COMPUTED, SAYS_DWI, says_post, says_pre
+from lobule.io.phase_names import SAYS_ADC, SAYS_DWI, says_computed, says_post, says_pre
 
 _B_IN_NAME = re.compile(r"(?<![a-z0-9])b(?:val)?[_=-]?(\d{1,5})(?![a-z0-9])", re.IGNORECASE)
 
@@ -19,6 +20,7 @@ class DiffusionFiles:
     dwi: list[Path] = field(default_factory=list)
     adc: Path | None = None
     others: list[Path] = field(default_factory=list)
+    rival: Path | None = None  # a file that might have been taken in place of the series or map
 
     @property
     def reasons(self) -> dict[Path, str]:
@@ -34,9 +36,15 @@ class DiffusionFiles:
         return [b for own in each for b in own] if all(each) else []
 
     @property
+    def flags(self) -> dict[str, str]:
+        if not (self.rival and (used := self.dwi[0] if self.dwi else self.adc)):
+            return {}
+        return several_series(used.name, self.rival.name, "--dwi" if self.dwi else "--adc")
+
+    @property
     def question(self) -> str:
         """What to ask when the b-values are unknown."""
-        count, names = sum(map(volume_count, self.dwi)), ", ".join(f.name for f in self.dwi)
+        count, names = sum(map(_count, self.dwi)), ", ".join(f.name for f in self.dwi)
         return ask_for_b_values(names, count, "there is no .bval file of the same name")
 
 
@@ -45,38 +53,44 @@ def diffusion_among(images: Sequence[Path], *, known: bool = False) -> Diffusion
 
     With `known`, they are all of one diffusion series.
     """
-    found = list(images) if known else [file for file in images if _is_diffusion(file, images)]
-    raw = [file for file in found if known or not SAYS_COMPUTED.search(stem(file))]
-    maps = [] if known else [file for file in raw if _is_adc(file, images)]
-    rest = [file for file in raw if file not in maps]
-    whole = [file for file in rest if volume_count(file) > 1]
+    named = [] if known else [file for file in _maps(images) if _count(file) == 1]
+    telling = {*named, *_saying(SAYS_DWI, images), *_b_named(images), *filter(_sidecar, images)}
+    found = [file for file in images if known or file in telling]
+    raw = {file for file in found if known or _sidecar(file) or not says_computed(stem(file))}
+    maps = [file for file in named if file in raw]
+    rest = [file for file in found if file in raw and file not in maps]
+    whole = [file for file in rest if _count(file) > 1]
     labelled = [file for file in rest if _sidecar(file) or _B_IN_NAME.search(stem(file))]
     dwi = [file for file in whole if _sidecar(file)][:1] or whole[:1] or labelled or rest
     others = [file for file in found if file not in (*dwi, *maps[:1])]
-    return DiffusionFiles(dwi, next(iter(maps), None), others)
+    rivals = [file for file in (whole if dwi else maps) if file in others]
+    return DiffusionFiles(dwi, next(iter(maps), None), others, next(iter(rivals), None))
 
 
-def _is_diffusion(file: Path, images: Sequence[Path]) -> bool:
-    """A word that the DCE phases have too is part of the exam's name."""
-    if _sidecar(file) or _is_adc(file, images):
-        return True
-    named_b = {tuple(_B_IN_NAME.findall(stem(each))) for each in images} - {()}
-    if len(named_b) > 1 and min(int(each[-1]) for each in named_b) <= 200:
-        return bool(_B_IN_NAME.search(stem(file)))
-    return _says(SAYS_DWI, file, images)
+def _maps(images: Sequence[Path]) -> list[Path]:
+    by_folder = len(images) == 1 and SAYS_ADC.search(images[0].absolute().parent.name)
+    return list(images) if by_folder else _saying(SAYS_ADC, images)
 
 
-def _is_adc(file: Path, images: Sequence[Path]) -> bool:
-    by_folder = len(images) == 1 and SAYS_ADC.search(file.absolute().parent.name)
-    return bool(by_folder or _says(SAYS_ADC, file, images)) and volume_count(file) == 1
+def _b_named(images: Sequence[Path]) -> list[Path]:
+    """Return files named like b0 and b800. Without a low one, those are patients' numbers."""
+    named = {file: int(b[-1]) for file in images if (b := _B_IN_NAME.findall(stem(file)))}
+    return list(named) if len(set(named.values())) > 1 and min(named.values()) <= 200 else []
 
 
-def _says(word: re.Pattern[str], file: Path, images: Sequence[Path]) -> bool:
-    phases = [each for each in images if _is_phase(stem(each))]
-    return bool(word.search(stem(file))) and not any(word.search(stem(each)) for each in phases)
+def _saying(word: re.Pattern[str], images: Sequence[Path]) -> list[Path]:
+    """Return the files with the word, unless it is part of the exam's own name.
+
+    It is if a DCE phase has it too, or if all have it before one and the same number.
+    """
+    found = [file for file in images if word.search(stem(file))]
+    numbered = re.compile(rf"(?:{word.pattern})[\W_]?\d\d+", re.IGNORECASE)
+    ids = {match and match[0] for match in (numbered.search(stem(file)) for file in images)}
+    is_id = len(images) > 1 and len(ids) == 1 and None not in ids
+    return [] if is_id or any(is_phase_name(stem(file)) for file in found) else found
 
 
-def _is_phase(name: str) -> bool:
+def is_phase_name(name: str) -> bool:
     dynamic = re.search(r"(?i)(?<![a-z])(dce|dyn)|_0001$", name)
     return bool(dynamic) or ((says_pre(name) or says_post(name)) and not _is_named_last(name))
 
@@ -85,6 +99,14 @@ def _is_named_last(name: str) -> bool:
     """In pre_treatment_adc the kind of image comes last; in ADC7_pre the phase does."""
     last = re.split(r"[\W_]+", name)[-1]
     return bool(SAYS_ADC.fullmatch(last) or SAYS_DWI.fullmatch(last))
+
+
+def _count(file: Path) -> int:
+    """A damaged file is reported when it is read, and only if it is needed."""
+    try:
+        return volume_count(file)
+    except InputError:
+        return 1
 
 
 def _sidecar(file: Path) -> Path | None:
@@ -96,4 +118,4 @@ def _b_values(file: Path) -> list[float]:
     if sidecar := _sidecar(file):
         return read_b_values(sidecar)
     named = _B_IN_NAME.findall(stem(file))
-    return [float(named[-1])] if named and volume_count(file) == 1 else []
+    return [float(named[-1])] if named and _count(file) == 1 else []

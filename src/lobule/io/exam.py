@@ -13,10 +13,10 @@ from lobule.io import converted
 from lobule.io.dicom.exam import read_dicom_adc, read_dicom_exam, visit_name
 from lobule.io.dicom.frames import is_dicom, quiet, read_frames
 from lobule.io.diffusion import BValues, read_b_values
-from lobule.io.diffusion_files import diffusion_among
+from lobule.io.diffusion_files import DiffusionFiles, diffusion_among
 from lobule.io.images import is_image_file
 from lobule.io.parts import Parts, or_no_diffusion
-from lobule.io.phase_files import exam_name, sort_files
+from lobule.io.phase_files import exam_name, images_among, sort_files
 from lobule.io.walk import walk
 
 PathLike = str | os.PathLike[str]
@@ -56,7 +56,8 @@ def load_exam(
     """
     roots = [Path(root) for root in ([path] if isinstance(path, str | os.PathLike) else path)]
     b = None if b_values is None else read_b_values(b_values)
-    given = _given_adc(Path(adc)) if adc else _given_dwi(Path(dwi), b) if dwi else None
+    given = _given_dwi(Path(dwi), b) if dwi else Parts()
+    given |= _given_adc(Path(adc)) if adc else Parts()
     apart = {Path(file).resolve() for each in (dwi, adc) if each for file in walk(Path(each))}
     every = [file for root in roots for file in walk(root)]
     files = [file for file in every if not (apart and Path(file).resolve() in apart)]
@@ -67,15 +68,22 @@ def load_exam(
             f"There are no DICOM, NIfTI or NRRD images in {roots[0]}. "
             "Give the folder that holds the exam, unpacked if it came as an archive."
         )
-    b = None if given else b
+    b = None if dwi or adc else b
     parts = read_dicom_exam(dicom, times_s, b, series, study_uid) if dicom else Parts()
-    if images and not parts.dce and (not dicom or len(images) > 1):
-        found = _read_images(images, times_s, b, listed=len(roots) == len(images) > 1)
-        parts = found if found.dce or not dicom else parts | found
-    if given:
-        parts = replace(parts, dwi=None, adc=None) | given
+    listed = len(roots) == len(images) > 1
+    if images and not dicom:
+        parts = _read_images(images, times_s, b, listed=listed)
+    elif len(images) > 1 and not parts.dce:
+        found = _read_images(images, times_s, None if parts.dwi else b, listed=listed)
+        parts = (replace(parts, dicom_files=()) if found.dce else parts) | found
+    elif images and not (parts.dwi or parts.adc):
+        parts |= _read_diffusion(diffusion_among(images_among(images)), b)
+    if dwi or adc:
+        parts = replace(parts, dwi=None, adc=None, no_diffusion="") | given
     named = roots[0].resolve() if len(roots) == 1 else roots[0].absolute().parent
-    return (parts if parts.dicom_files else parts | Parts(patient_id=exam_name(named))).exam()
+    return (
+        parts if dicom and parts.dicom_files else parts | Parts(patient_id=exam_name(named))
+    ).exam()
 
 
 def _read_images(
@@ -86,22 +94,27 @@ def _read_images(
     listed: bool,
 ) -> Parts:
     found = sort_files(files, in_order=listed, weighted=bool(b_values) and times_s is None)
-    parts = Parts(series=found.lines)
-    if found.phases:
-        parts |= converted.read_phases(found.phases, times_s)
-    if found.diffusion.dwi and b_values:
-        parts |= converted.read_dwi(found.diffusion, b_values)
-    elif found.diffusion.dwi:
-        parts |= or_no_diffusion(converted.read_dwi, found.diffusion, None)
-    if found.diffusion.adc:
-        parts |= or_no_diffusion(converted.read_adc, found.diffusion.adc)
+    parts = converted.read_phases(found.phases, times_s) if found.phases else Parts()
+    parts |= replace(_read_diffusion(found.diffusion, b_values), series=found.lines)
+    return parts | Parts(no_dce=f"There is no DCE series: {'; '.join(found.lines[:12])}.")
+
+
+def _read_diffusion(files: DiffusionFiles, b_values: Sequence[float] | None) -> Parts:
+    lines = tuple(f"{file.name}: {why}" for file, why in files.reasons.items())
+    parts = Parts(series=lines, flags=files.flags)
+    if files.dwi and b_values:
+        parts |= converted.read_dwi(files, b_values)
+    elif files.dwi:
+        parts |= or_no_diffusion(converted.read_dwi, files, None)
+    if files.adc:
+        parts |= or_no_diffusion(converted.read_adc, files.adc)
     return parts
 
 
 def _given_dwi(path: Path, b_values: Sequence[float] | None) -> Parts:
     files = list(walk(path))
     if images := [Path(file) for file in files if is_image_file(file)]:
-        parts = converted.read_dwi(diffusion_among(images, known=True), b_values)
+        parts = converted.read_dwi(diffusion_among(images_among(images), known=True), b_values)
         parts |= Parts(series=(f"{path.name}: used, for diffusion",))
     else:
         parts = read_dicom_exam(filter(is_dicom, files), None, b_values, (), "")

@@ -37,6 +37,7 @@ class ImageFile:
     grid: Grid
     fields: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    flags: dict[str, str] = field(default_factory=dict)
 
 
 def is_image_file(path: str | os.PathLike[str]) -> bool:
@@ -133,7 +134,21 @@ def _read_nifti(path: Path) -> ImageFile:
     mended = np.abs(left @ right - stated.directions).max() > 1e-5
     grid = Grid(stated.shape, affine) if mended else stated
     arrays = array.T.reshape(-1, *grid.shape).astype(array.dtype.newbyteorder("="), copy=False)
-    return ImageFile(arrays, grid, notes=_MENDED if mended else ())
+    flags = _two_positions(image, stated, path.name)
+    return ImageFile(arrays, grid, notes=_MENDED if mended else (), flags=flags)
+
+
+def _two_positions(image: Any, grid: Grid, name: str) -> dict[str, str]:
+    """NIfTI can hold two positions. NiBabel takes the sform, and ITK may take the qform."""
+    with _reading(Path(name)):
+        qform, _ = image.get_qform(coded=True)
+    corners = np.c_[grid.corners()[:, ::-1], np.ones(8)].T
+    if qform is None or np.abs((qform - image.affine) @ corners).max() < max(grid.spacing_mm) / 2:
+        return {}
+    return {
+        "two positions": f"The qform and sform of {name} differ, and lobule takes the sform. A "
+        "mask from a program that took the other lies in the wrong place: check the outline."
+    }
 
 
 def _read_itk(path: Path) -> ImageFile:

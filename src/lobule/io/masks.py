@@ -1,6 +1,7 @@
 """Masks from label images, layered .seg.nrrd, DICOM SEG and RTSTRUCT."""
 
 import os
+from collections.abc import Sequence
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -27,7 +28,10 @@ def read_segments(path: str | os.PathLike[str], grid: Grid | None = None) -> lis
     """List the regions of a mask file, or of a folder that holds that file alone."""
     files = list(walk(Path(path)))
     if len(files) != 1:
-        raise InputError(f"A mask is one file; {path} holds {len(files)}. Name the file itself.")
+        raise InputError(
+            f"A mask is one file; {path} holds {len(files)}. Name the file itself; "
+            "for a series of mask images, give its DICOM SEG."
+        )
     file = Path(files[0])
     if is_image_file(file):
         image = read_image(file)
@@ -39,6 +43,16 @@ def read_segments(path: str | os.PathLike[str], grid: Grid | None = None) -> lis
     if not is_dicom(file):
         raise InputError(f"{file.name} is not a mask. Give NIfTI, NRRD, DICOM SEG or RTSTRUCT.")
     return read_dicom_segments(file, grid)
+
+
+def grid_for(path: str | os.PathLike[str], grids: Sequence[Grid]) -> Grid:
+    """Return which of an exam's grids to read a mask for. Only DICOM masks depend on that."""
+    files = list(walk(Path(path)))
+    if len(grids) == 1 or len(files) != 1 or is_image_file(files[0]):
+        return grids[0]
+    from lobule.io.dicom.segments import drawn_on
+
+    return drawn_on(files[0], grids)
 
 
 def label_segments(labels: Volume) -> list[Segment]:

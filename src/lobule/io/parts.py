@@ -46,6 +46,11 @@ class Parts:
         if not (self.dce or self.dwi or self.adc):
             seen = lacking["diffusion"] != NO_DIFFUSION
             raise InputError(lacking["diffusion" if seen else "dce"])
+        if self.adc and not self.dwi and lacking["diffusion"] != NO_DIFFUSION:
+            doubt = f"ADC is the scanner's map, as it could not be fitted. {lacking['diffusion']}"
+            values["flags"] = self.flags | {"ADC not fitted": doubt}
+        if self.adc and self.dwi and self.adc.grid.shares_voxels(self.dwi.grid):
+            values["adc"] = self.adc.on(self.dwi.grid)
         return Exam(**values, why_absent=lacking)
 
     def _values(self) -> dict[str, Any]:

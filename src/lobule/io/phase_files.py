@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from lobule.errors import InputError
-from lobule.io.diffusion_files import DiffusionFiles, diffusion_among
-from lobule.io.images import is_image_file, stem, volume_count
+from lobule.io.diffusion_files import DiffusionFiles, diffusion_among, is_phase_name
+from lobule.io.images import is_image_file, read_image, stem, volume_count
 from lobule.io.phase_names import check_names, post_number, says_post, says_pre, words
 
 _MASK = r"masks?|seg\w*|labels?|roi|voi|gt|tumou?r|lesion"
 _TISSUE = r"fgt|breast"
 _OTHER = r"sub\w*|mip|ser|pe\d?|adc|dwi|diff\w*|t2w?|stir|tse|fse|loc\w*|scout|ktrans"
+_KIND = re.compile(r"(?i)(?<![a-z0-9])(dce|dyn\w*|dwi|adc|t[12]w)$")
+_LABELS = (*range(1, 10), 255)
 _PLACES = {"early": 1, "mid": 2, "late": 3, "delayed": 4}
 _VISIT = re.compile(r"(t|v|tp|visit|time|timepoint)[ _-]?\d", re.IGNORECASE)
 _FIX = "Name them like pre, post1, post2 or dce_0, dce_1, dce_2, or join them in one 4D file."
@@ -77,7 +81,8 @@ def split_exams(files: Sequence[Path], depth: int = 1) -> dict[str, list[Path]]:
     ends = Counter("".join(tokens[file][depth:]) for file in files)
     alike = len({re.sub(r"\d+", "", start) for start in groups}) == 1
     repeated = any(count > 1 and (end or alike) for end, count in ends.items())
-    if len(groups) == 1 or not repeated or not all(map(_could_be_exam, groups.values())):
+    kinds = any(_KIND.search(start) for start in groups) and not alike
+    if len(groups) == 1 or kinds or not repeated or not _could_be_exams(list(groups.values())):
         return {"": list(files)}
     return {
         inner or start: own
@@ -97,12 +102,16 @@ def sort_files(
     diffusion = diffusion_among(images)
     if weighted and not diffusion.reasons and (in_order or len(images) == 1):
         diffusion = diffusion_among(images, known=True)
-    if not in_order and diffusion.reasons and len(split_exams(files)) > 1:
+    apart = diffusion.rival and len({file.parent for file in diffusion.reasons}) > 1
+    if not in_order and diffusion.reasons and (apart or len(split_exams(files)) > 1):
         raise InputError(f"The images are of several exams. {_SEVERAL}")
     rest = [file for file in files if file not in diffusion.reasons]
     left = [file for file in images if file in rest]
     phases, reasons = rest, {}
-    if diffusion.reasons and sum(map(volume_count, set(left) - set(_named(files, _OTHER)))) < 2:
+    unnamed = len(left) != 1 and not any(is_phase_name(stem(file)) for file in left)
+    if unnamed and all(map(_holds_labels, left[:3])):
+        phases, reasons = [], dict.fromkeys(rest, "a mask")
+    elif diffusion.reasons and sum(map(volume_count, set(left) - set(_named(files, _OTHER)))) < 2:
         phases, reasons = [], dict.fromkeys(rest, "not used")
     elif not (in_order or len(rest) == 1):
         phases, reasons = order_phases(rest)
@@ -142,15 +151,28 @@ def order_phases(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
     return phases, strays | reasons
 
 
+def _holds_labels(file: Path) -> bool:
+    """Masks may be named for their readers, and then look like numbered phases."""
+    if volume_count(file) > 1:
+        return False
+    array = read_image(file).arrays
+    return bool(np.isin(array[array > 0], _LABELS).all())
+
+
 def _is_pre(file: Path, n_runs: int) -> bool:
     return n_runs > 1 and says_pre(stem(file))
 
 
-def _could_be_exam(files: Sequence[Path]) -> bool:
-    one_phase = len(files) < 3 and all(says_pre(stem(file)) for file in files)
-    images = images_among(files)
-    whole = any(volume_count(file) > 1 for file in files) or diffusion_among(images).adc
-    return bool(whole) or (len(images) > 1 and not one_phase)
+def _could_be_exams(groups: Sequence[Sequence[Path]]) -> bool:
+    found = diffusion_among([file for files in groups for file in images_among(files)])
+    maps = {found.adc, *found.others}
+
+    def could_be(files: Sequence[Path]) -> bool:
+        one_phase = len(files) < 3 and all(says_pre(stem(file)) for file in files)
+        whole = any(file in maps or volume_count(file) > 1 for file in files)
+        return whole or (len(images_among(files)) > 1 and not one_phase)
+
+    return all(map(could_be, groups))
 
 
 def _named(files: Sequence[Path], pattern: str) -> list[Path]:

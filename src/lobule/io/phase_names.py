@@ -16,11 +16,23 @@ def any_word(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z0-9])({pattern})(?![a-z])", re.IGNORECASE)
 
 
-SAYS_DWI = any_word(r"e?dwi?|dwibs|dwssfse|dti|diff(usion)?|tracew?|resolve")
+SAYS_DWI = any_word(r"e?dwi|dwibs|dwssfse|dti|diff(usion)?|tracew")
 SAYS_ADC = any_word(r"d?adc(map)?|apparent.diffusion\w*")
-SAYS_COMPUTED = any_word(
-    r"syn|synth\w*|calc(ulated)?|computed|[cs]dwi|eadc|exp(onential)?|fa|colfa|aniso\w*|tensor|mask"
-)
+SAYS_SYNTHETIC = any_word(r"syn|synth\w*|[cs]dwi|eadc|(?<!mono.)exp(onential)?")
+_SAYS_COMPUTED = any_word(r"calc(ulated)?|computed|fa|colfa|aniso\w*|tensor|mask")
+_KIND_LAST = re.compile(r"(?i)_(adc|tracew)(_dfc|_mix|_nd)*$")
+
+
+def says_computed(name: str) -> bool:
+    """Say whether a diffusion image is named as neither a measured one nor an ADC map.
+
+    Siemens names each of a protocol's series after all that it computes, and then after itself.
+
+    >>> [says_computed(name) for name in ("diff+calc1400_ADC", "diff_CALC_BVAL", "Exponential ADC")]
+    [False, True, True]
+    """
+    computed = _SAYS_COMPUTED.search(name) and not _KIND_LAST.search(name)
+    return bool(computed or SAYS_SYNTHETIC.search(name))
 
 
 def words(name: str) -> list[str]:

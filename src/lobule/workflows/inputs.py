@@ -1,6 +1,7 @@
 """From what the user gives, as paths, text or objects, to a case that is ready to measure."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from lobule.imaging.place import place_mask, share_outside
 from lobule.io.diffusion import BValues
 from lobule.io.exam import PathLike, load_exam
 from lobule.io.images import read_volume
+from lobule.io.masks import grid_for
 from lobule.io.phases import parse_numbers
 from lobule.recipes import Recipe
 from lobule.workflows.given import ImageLike, as_mask
@@ -129,8 +131,10 @@ def _numbers(given: Numbers | None, what: str, example: str) -> list[float] | No
 
 
 def _drawn_on(mask: ImageLike, exam: Exam) -> Grid:
-    """A bare array says only by its shape that it was drawn on the diffusion images."""
+    """Return the grid that a mask was drawn on. A bare array tells only by its shape."""
     grids = [each.grid for each in (exam.dce, exam.dwi, exam.adc) if each]
+    if isinstance(mask, str | os.PathLike):
+        return grid_for(mask, grids)
     return next((grid for grid in grids if grid.shape == getattr(mask, "shape", None)), exam.grid)
 
 
@@ -151,15 +155,14 @@ def _seed(seed: Numbers, grid: Grid) -> tuple[float, float, float]:
 
 
 def _mask_doubts(given: Mask, placed: Mask) -> dict[str, str]:
-    if given.grid.matches(placed.grid):
-        return {}
     doubts = {}
     frames = {given.grid.frame_of_reference, placed.grid.frame_of_reference}
     if None not in frames and len(frames) > 1:
         doubts["foreign mask"] = (
             "The mask names another frame of reference. Check that it belongs to this exam."
         )
-    if (lost := share_outside(given, placed.grid)) > 0.01:
+    lost = 0 if given.grid.matches(placed.grid) else share_outside(given, placed.grid)
+    if lost > 0.01:
         doubts["mask cut"] = f"{lost:.0%} of the mask lies outside the images, and is not measured."
     return doubts
 

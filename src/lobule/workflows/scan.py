@@ -20,7 +20,7 @@ from lobule.workflows.table import save_table
 
 _COLUMNS = (
     *("patient", "exam", "lesion", "reader", "path", "mask", "segment", "box", "times_s"),
-    *("b_values", "series", "problems", "phases", "series_found", "header_times_s"),
+    *("b_values", "dwi", "adc", "series", "problems", "phases", "series_found", "header_times_s"),
     *("diffusion_found", "header_b_values", "masks_found", "chosen", "study_uid"),
 )
 
@@ -134,15 +134,20 @@ def _rows(
         problems.append("The patient has several exams: copy the box to the right one.")
     elif boxes and not own and exam.mask is None:
         problems.append("The table of boxes lacks this patient.")
-    cells = exam.cells | {
-        "patient": exam.patient,
-        "exam": exam.exam,
-        "reader": "1",
-        "path": _relative(exam.path, folder),
-        "mask": _relative(exam.mask, folder) if exam.mask else "",
-        "masks_found": "; ".join(exam.masks),
-        "problems": " ".join(problems),
-    }
+    elsewhere = {column: _relative(file, folder) for column, file in exam.files.items()}
+    cells = (
+        exam.cells
+        | elsewhere
+        | {
+            "patient": exam.patient,
+            "exam": exam.exam,
+            "reader": "1",
+            "path": _relative(exam.path, folder),
+            "mask": _relative(exam.mask, folder) if exam.mask else "",
+            "masks_found": "; ".join(exam.masks),
+            "problems": " ".join(problems),
+        }
+    )
     return [cells | {"lesion": str(n), "box": box} for n, box in enumerate(own or [""], 1)]
 
 

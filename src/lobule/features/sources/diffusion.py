@@ -15,6 +15,7 @@ from lobule.imaging.diffusion import fit_adc
 from lobule.imaging.place import place_mask, share_outside
 
 _DOUBTFUL_SHARE, _FATAL_SHARE = 0.05, 0.5  # of a region
+_WATER_ADC = 3100  # at body temperature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,11 @@ class LesionAdc:
             case.flags["failed ADC"] = (
                 f"ADC is negative, zero or undefined in {failed:.0%} of the tumor. Check that the "
                 "outline does not lie on fat or air, and that the patient did not move."
+            )
+        if np.mean(values > _WATER_ADC) > 0.5:
+            case.flags["high ADC"] = (
+                "Most of the tumor's ADC is above that of water. Check the map's unit, or the "
+                "b-values."
             )
         if values.all():
             return adc

@@ -113,7 +113,7 @@ def _read_diffusion(chosen: Weighted, *, strict: bool) -> Parts:
         parts |= _read_dwi(chosen) if strict else or_no_diffusion(_read_dwi, chosen)
     if chosen.adc:
         parts |= or_no_diffusion(_read_adc, chosen.adc)
-    return parts | Parts(no_diffusion=chosen.lacking)
+    return parts | Parts(no_diffusion=chosen.lacking, flags=chosen.flags)
 
 
 def _read_dwi(chosen: Weighted) -> Parts:
@@ -123,7 +123,7 @@ def _read_dwi(chosen: Weighted) -> Parts:
         hint = f" Their signals are {listed(brightness(volumes))} % of the brightest."
         return Parts(no_diffusion=chosen.lacking + (hint if len(volumes) > 1 else ""))
     series = weighted_series(volumes, grid, chosen.b_values, _acquisition(frame))
-    return series | _identity(frame, chosen.volumes[0]) | Parts(flags=chosen.flags)
+    return series | _identity(frame, chosen.volumes[0])
 
 
 def _read_adc(stack: Stack) -> Parts:

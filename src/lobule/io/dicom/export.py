@@ -10,12 +10,13 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from lobule.core import Exam, Volume
+from lobule.core.diffusion import ADC_UNIT
 from lobule.io.dicom.frames import quiet
 from lobule.version import __version__
 
 _FIRST_SERIES = 9001
 _TISSUES = {"breast": codes.SCT.Breast, "fgt": codes.SCT.Tissue}
-_UCUM = {"": "1", "a.u.": "[arb'U]", "1/min": "/min"}
+_UCUM = {"": "1", "a.u.": "[arb'U]", "1/min": "/min", ADC_UNIT: "um2/s"}
 _BLANKED = ("PatientName", "PatientBirthDate", "AccessionNumber", "ReferringPhysicianName")
 
 
@@ -68,6 +69,9 @@ class Exporter:
             (float(known.min()), float(known.max())),
             slope=1.0,
             intercept=0.0,
+            quantity_definition=codes.DCM.ApparentDiffusionCoefficient
+            if unit == ADC_UNIT
+            else None,
         )
         window = highdicom.VOILUTTransformation((low + high) / 2, max(high - low, 1.0))
         with quiet():

@@ -194,7 +194,7 @@ _FIELDS = {
     for each in fields(Frame)
     for tag in each.metadata.get("tags", ())
 }
-_WANTED = [*map(Tag, _FIELDS), _SHARED, _PER_FRAME]
+_WANTED = [*map(Tag, _FIELDS), _SHARED, _PER_FRAME, Tag("RealWorldValueMappingSequence")]
 
 
 @contextmanager
@@ -221,6 +221,8 @@ def read_frames(file: str) -> list[Frame]:
     try:
         dataset, pixels = _read_header(file)
         values = _values(dataset)
+        for mapping in dataset.get("RealWorldValueMappingSequence", [])[:1]:
+            values |= _values(mapping)
         frame = Frame(file=file, **values)
         check_voxels((frame.n_frames, frame.rows, frame.columns), f"Series {frame.series_number}")
         frame.pixel_offset, frame.truncated = _pixel_layout(dataset, frame, pixels)

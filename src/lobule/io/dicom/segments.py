@@ -1,5 +1,7 @@
 """Masks from DICOM segmentations (SEG) and structure sets (RTSTRUCT)."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,45 @@ def read_dicom_segments(path: Path, grid: Grid | None) -> list[Segment]:
             raise
         except DAMAGE as error:
             raise InputError(f"{path.name} is damaged or cut short. Export it again.") from error
+
+
+def drawn_on(file: str, grids: Sequence[Grid]) -> Grid:
+    """Return the grid whose slices a SEG's frames or an RTSTRUCT's contours follow best."""
+    with quiet():
+        try:
+            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            items = dataset.get("ROIContourSequence", [])
+            regions = [_outlines(item.get("ContourSequence", [])) for item in items]
+        except DAMAGE:
+            return grids[0]  # reading the mask says what is wrong
+        frames = [frame for frame in read_frames(file) if frame.is_placed]
+    regions.append([_corners(frame) for frame in frames])
+    planes = max(regions, key=len)
+
+    def misfit(grid: Grid) -> tuple[bool, bool, float]:
+        _, depths, tilts = np.array([_slice_of(plane, grid) for plane in planes]).T
+        gaps = np.diff(np.unique(np.rint(depths)))
+        between = np.abs(depths - np.rint(depths)).max() > 0.1
+        return tilts.max() > 0.5, between, gaps.min() if gaps.size else 1
+
+    return min(grids, key=misfit) if planes else grids[0]
+
+
+def _corners(frame: Frame) -> NDArray[np.float64]:
+    grid = frame_grid(frame, 1.0, 1)
+    return grid.to_patient(grid.corners())
+
+
+def _outlines(contours: Any) -> list[NDArray[np.float64]]:
+    closed = (each for each in contours if each.ContourGeometricType.startswith("CLOSED"))
+    return [np.array(each.ContourData, dtype=float).reshape(-1, 3) for each in closed]
+
+
+def _slice_of(points_mm: NDArray[np.float64], grid: Grid) -> tuple[int, float, float]:
+    """Return the axis across a flat figure, its index on that, and how many slices it spans."""
+    indices = grid.to_index(points_mm)
+    axis = int(np.ptp(indices, axis=0).argmin())
+    return axis, indices[0, axis], np.ptp(indices[:, axis])
 
 
 def _segments(
@@ -106,24 +147,31 @@ def _structures(dataset: Any, grid: Grid | None) -> list[Segment]:
         if grid is None:
             raise InputError("An RTSTRUCT has no voxels of its own. Give it with its exam.")
         array = np.zeros(grid.shape, dtype=bool)
-        for contour in contours.get(number, []):
-            if not contour.ContourGeometricType.startswith("CLOSED"):
-                continue
-            points = grid.to_index(np.array(contour.ContourData, dtype=float).reshape(-1, 3))
-            axis = int(np.ptp(points, axis=0).argmin())
-            if np.ptp(points[:, axis]) > 0.5:
+        used = set()
+        for outline in _outlines(contours.get(number, [])):
+            points, (axis, depth, tilt) = grid.to_index(outline), _slice_of(outline, grid)
+            if tilt > 0.5:
                 raise InputError(
                     "The contours were not drawn on this image's slices. Export them as a mask."
                 )
-            index = round(points[0, axis])
+            used.add(index := round(depth))
             if 0 <= index < grid.shape[axis]:
                 plane = np.moveaxis(array, axis, 0)[index]
                 rows, columns = np.delete(points, axis, axis=1).T
                 plane[polygon(rows, columns, plane.shape)] ^= True
         if contours.get(number) and not array.any():
             raise InputError("The contours miss the image. Check that they belong to this exam.")
-        return Mask(array, grid)
+        if len(used) > 2 and np.diff(sorted(used)).min() > 1:
+            raise InputError(
+                "The contours skip slices of this image, so they were drawn on another series or "
+                "not filled in between. Export them as a mask."
+            )
+        return Mask(array, replace(grid, frame_of_reference=frames.get(number)))
 
+    frames = {
+        int(item.ROINumber): item.get("ReferencedFrameOfReferenceUID") or None
+        for item in dataset.StructureSetROISequence
+    }
     return [
         Segment(int(item.ROINumber), str(item.get("ROIName", "")), draw)
         for item in dataset.StructureSetROISequence

@@ -42,7 +42,13 @@ def choose_series(
     try:
         dce, no_dce = choose_dce(stacks, set(numbers) - weighted), ""
         reasons = dce.reasons | diffusion.reasons
-    except NoDce as error:
+    except InputError as error:
+        only_diffusion = numbers and weighted.issuperset(numbers)
+        if not (isinstance(error, NoDce) or only_diffusion):
+            usable = diffusion.stacks if diffusion.b_values else filter(None, [diffusion.adc])
+            named = ",".join(str(stack.first.series_number) for stack in usable)
+            way_out = f" To use the diffusion images alone, give --series {named}." if named else ""
+            raise InputError(f"{error}{way_out}") from None
         dce, no_dce = None, str(error)
         reasons = dict.fromkeys(stacks, "not used") | diffusion.reasons
     lines = tuple(dict.fromkeys(f"{stack.label}: {reasons[stack]}" for stack in stacks))

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from lobule.core.exam import NO_DIFFUSION
 from lobule.errors import InputError
 from lobule.io.dicom.frames import Frame
 from lobule.io.dicom.stacks import Stack, same_place
-from lobule.io.diffusion import ask_for_b_values, listed
-from lobule.io.phase_names import SAYS_ADC, SAYS_COMPUTED, SAYS_DWI
+from lobule.io.diffusion import ask_for_b_values, listed, several_series
+from lobule.io.phase_names import SAYS_ADC, SAYS_DWI, SAYS_SYNTHETIC, says_computed
 
 _MARKS = {"DIFFUSION", "DIFFUSION_ISO", "TRACEW"}
 _ADC_MARKS = {"ADC", "ADC_UNSPECIFIED"}
 _COMPUTED_MARKS = {"CALC_BVALUE", "EADC", "EXP", "FA", "COLFA", "TENSOR", "TENSOR_B0", "FRACTANISO"}
 _SEQUENCE_B = re.compile(r"_b(\d+)")  # Siemens: *ep_b800t, *re_b50#2
 _GE_OFFSET = 10**9
+_LEAST_TOP_B, _USUAL_TOP_B = 500, 800  # below the first, ADC is largely perfusion
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,26 +73,25 @@ def choose_diffusion(
     reasons = {stack: _objection(stack, numbers) for stack in found}
     maps = [stack for stack in found if not reasons[stack] and _is_adc(stack)]
     adc = max(maps, key=lambda stack: len(stack.frames), default=None)
+    maps.sort(key=lambda stack: stack is not adc)
     reasons |= dict.fromkeys(maps, "a further ADC map")
     usable = [stack for stack in found if not reasons[stack]]
     reasons |= dict.fromkeys(usable, "diffusion-weighted, but derived or with fewer b-values")
     if adc:
         reasons[adc] = "used, as the scanner's ADC map"
-    if not usable:
-        return Weighted(adc=adc, reasons=reasons, lacking=NO_DIFFUSION)
+    mapped = Weighted(adc=adc, reasons=reasons, flags=_rivalry(maps), lacking=NO_DIFFUSION)
     try:
-        return _best(_candidates(usable), given, adc, reasons)
+        best = _best(_candidates(usable), given, adc, reasons) if usable else mapped
     except InputError as error:
         if given:
             raise
         reasons |= dict.fromkeys(usable, "diffusion-weighted, but broken")
-        return Weighted(adc=adc, reasons=reasons, lacking=str(error))
+        return replace(mapped, lacking=str(error))
+    return best if best.b_values else replace(best, flags=mapped.flags)
 
 
 def _is_adc(stack: Stack) -> bool:
     frame = stack.first
-    if _is_computed(frame):
-        return False
     named = _is_named(frame, SAYS_ADC) and stack.n_volumes == 1
     return bool(_ADC_MARKS & set(frame.image_type) or named)
 
@@ -102,11 +102,11 @@ def _is_named(frame: Frame, word: re.Pattern[str]) -> bool:
     return not dynamic and bool(word.search(f"{frame.description} {frame.label} {frame.quantity}"))
 
 
-def _is_computed(frame: Frame) -> bool:
-    """A raw series may be named for what will be computed from it, so names count if derived."""
-    derived = frame.image_type[:1] != ("ORIGINAL",) or SAYS_ADC.search(frame.description)
-    named = derived and SAYS_COMPUTED.search(frame.description)
-    return bool(_COMPUTED_MARKS & set(frame.image_type) or named)
+def _named_computed(stack: Stack) -> bool:
+    """A raw series may be named for what will be computed from it."""
+    name = stack.first.description
+    raw = stack.first.image_type[:1] == ("ORIGINAL",) and stack.n_volumes > 1
+    return bool(SAYS_SYNTHETIC.search(name)) if raw else says_computed(name)
 
 
 def _is_baseline_of(stack: Stack, weighted: Sequence[Stack]) -> bool:
@@ -127,7 +127,7 @@ def _same_scan(one: Stack, other: Stack) -> bool:
 def _objection(stack: Stack, numbers: Sequence[int]) -> str:
     if numbers and stack.first.series_number not in numbers:
         return "not among the series given"
-    if _is_computed(stack.first):
+    if _COMPUTED_MARKS & set(stack.first.image_type) or (not numbers and _named_computed(stack)):
         return "computed from diffusion images, such as a synthetic b-value"
     return "" if stack.first.is_magnitude else "not a magnitude image"
 
@@ -153,17 +153,20 @@ def _best(
     adc: Stack | None,
     reasons: dict[Stack, str],
 ) -> Weighted:
-    """Prefer known b-values, then originals, then more b-values, then more slices."""
+    """Prefer known b-values, originals, full coverage, more b-values, and a usual highest one."""
+    most_slices = max(len(group[0].slices) for group in candidates)
 
     def labels(group: list[Stack]) -> list[float | None]:
         if given:
             return list(given) if sum(stack.n_volumes for stack in group) == len(given) else []
         return [b_value(frame) for stack in group for frame in stack.frames]
 
-    def merit(group: list[Stack]) -> tuple[int, ...]:
+    def merit(group: list[Stack]) -> tuple[float, ...]:
         known = _settled(labels(group))
         original = not any(stack.first.is_derived for stack in group)
-        return bool(known), original, len(shells(known)), len(group[0].slices)
+        covers, top = 2 * len(group[0].slices) >= most_slices, max(known, default=0)
+        count = len(shells(known)) if top >= _LEAST_TOP_B else 0
+        return bool(known), original, covers, count, -abs(top - _USUAL_TOP_B)
 
     best, *others = sorted(candidates, key=merit, reverse=True)
     if not merit(best)[0] and best[0].n_volumes == 1:  # ask about all the series of a scan
@@ -180,16 +183,19 @@ def _best(
         every = (stack for group in candidates for stack in group)
         reasons |= dict.fromkeys(every, "diffusion-weighted, with unknown b-values")
         return Weighted(best, volumes, [], adc, reasons, lacking=_question(what, volumes))
-    rivals = [each[0] for each in others if merit(each) == merit(best) and each[0] not in best]
+    rivals = [
+        each[0] for each in others if merit(each)[:2] == merit(best)[:2] and each[0] not in best
+    ]
     reasons |= dict.fromkeys(rivals, "diffusion-weighted too")
     reasons |= dict.fromkeys(best, f"used, for diffusion at b = {listed(b_values)}")
-    flags = {}
-    if rivals:
-        flags["several diffusion series"] = (
-            f"ADC is from {what}, but {rivals[0].label} has as many b-values. To use that, give "
-            f"--series {rivals[0].first.series_number}."
-        )
-    return Weighted(best, volumes, b_values, adc, reasons, flags)
+    return Weighted(best, volumes, b_values, adc, reasons, _rivalry([best[0], *rivals]))
+
+
+def _rivalry(stacks: Sequence[Stack]) -> dict[str, str]:
+    if len(stacks) < 2:
+        return {}
+    fix = f"--series {stacks[1].first.series_number}"
+    return several_series(stacks[0].label, stacks[1].label, fix)
 
 
 def _settled(b_values: Sequence[float | None]) -> list[float]:
