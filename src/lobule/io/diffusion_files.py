@@ -62,6 +62,7 @@ def diffusion_among(images: Sequence[Path], *, known: bool = False) -> Diffusion
     whole = [file for file in rest if _count(file) > 1]
     labelled = [file for file in rest if _sidecar(file) or _B_IN_NAME.search(stem(file))]
     dwi = [file for file in whole if _sidecar(file)][:1] or whole[:1] or labelled or rest
+    dwi = dwi if known or sum(map(_count, dwi)) > 1 else []  # "diff" may mean a subtraction
     others = [file for file in found if file not in (*dwi, *maps[:1])]
     rivals = [file for file in (whole if dwi else maps) if file in others]
     return DiffusionFiles(dwi, next(iter(maps), None), others, next(iter(rivals), None))
