@@ -23,7 +23,7 @@ def blocks(page, language):
 
 def commands(page):
     lines = (line for code in blocks(page, "sh") for line in code.replace("\\\n", "").splitlines())
-    ours = (re.match(r"\S*lobule (.*?)( > .*)?$", line) for line in lines)
+    ours = (re.match(r"\S*lobule (.*?)( > [\w.]+( +#.*)?)?$", line) for line in lines)
     return [shlex.split(match[1], comments=True) for match in ours if match]
 
 

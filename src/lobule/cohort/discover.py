@@ -12,7 +12,7 @@ from lobule.core.exam import NO_DIFFUSION
 from lobule.errors import InputError
 from lobule.io.dicom.choose import Choice
 from lobule.io.dicom.exam import read_studies, visit_name
-from lobule.io.dicom.frames import Frame, is_dicom, quiet
+from lobule.io.dicom.frames import Frame, quiet
 from lobule.io.dicom.pixels import damaged
 from lobule.io.dicom.study import choose_series
 from lobule.io.dicom.timing import phase_times
@@ -20,7 +20,7 @@ from lobule.io.dicom.weighted import Weighted
 from lobule.io.images import is_image_file, volume_count
 from lobule.io.phase_files import is_visit, masks_among, name_exams, sort_files, split_exams
 from lobule.io.phase_names import SAYS_ADC, SAYS_DWI
-from lobule.io.walk import walk
+from lobule.io.walk import is_dicom, walk
 from lobule.schema import Progress
 
 log = logging.getLogger(__name__)

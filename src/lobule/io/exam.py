@@ -1,4 +1,4 @@
-"""An exam from whatever the user has."""
+"""An exam from whatever the user has. pydicom is slow to load, so it waits for a DICOM file."""
 
 import os
 from collections import defaultdict
@@ -10,14 +10,12 @@ from pathlib import Path
 from lobule.core import Exam
 from lobule.errors import InputError
 from lobule.io import converted
-from lobule.io.dicom.exam import read_dicom_adc, read_dicom_exam, visit_name
-from lobule.io.dicom.frames import is_dicom, quiet, read_frames
 from lobule.io.diffusion import BValues, read_b_values
 from lobule.io.diffusion_files import DiffusionFiles, diffusion_among
 from lobule.io.images import is_image_file
 from lobule.io.parts import Parts, or_no_diffusion
 from lobule.io.phase_files import exam_name, images_among, sort_files
-from lobule.io.walk import walk
+from lobule.io.walk import is_dicom, walk
 
 PathLike = str | os.PathLike[str]
 
@@ -69,7 +67,11 @@ def load_exam(
             "Give the folder that holds the exam, unpacked if it came as an archive."
         )
     b = None if dwi or adc else b
-    parts = read_dicom_exam(dicom, times_s, b, series, study_uid) if dicom else Parts()
+    parts = Parts()
+    if dicom:
+        from lobule.io.dicom.exam import read_dicom_exam
+
+        parts = read_dicom_exam(dicom, times_s, b, series, study_uid)
     listed = len(roots) == len(images) > 1
     if images and not dicom:
         parts = _read_images(images, times_s, b, listed=listed)
@@ -117,6 +119,8 @@ def _given_dwi(path: Path, b_values: Sequence[float] | None) -> Parts:
         parts = converted.read_dwi(diffusion_among(images_among(images), known=True), b_values)
         parts |= Parts(series=(f"{path.name}: used, for diffusion",))
     else:
+        from lobule.io.dicom.exam import read_dicom_exam
+
         parts = read_dicom_exam(filter(is_dicom, files), None, b_values, (), "")
     if not parts.dwi:
         raise InputError(parts.no_diffusion or f"{path.name} is no diffusion series. Check it.")
@@ -125,12 +129,17 @@ def _given_dwi(path: Path, b_values: Sequence[float] | None) -> Parts:
 
 def _given_adc(path: Path) -> Parts:
     if not is_image_file(path):
+        from lobule.io.dicom.exam import read_dicom_adc
+
         return read_dicom_adc(filter(is_dicom, walk(path)))
     return converted.read_adc(path) | Parts(series=(f"{path.name}: used, as the ADC map",))
 
 
 def identify(path: PathLike, study_uid: str = "") -> tuple[str, str]:
     """Return what an exam's headers call its patient and visit, or "", without reading it all."""
+    from lobule.io.dicom.exam import visit_name
+    from lobule.io.dicom.frames import quiet, read_frames
+
     root = Path(path)
     with suppress(InputError, OSError), quiet():
         for file in filter(is_dicom, walk(root) if path else ()):
@@ -142,6 +151,8 @@ def identify(path: PathLike, study_uid: str = "") -> tuple[str, str]:
 
 def files_by_study(path: PathLike) -> dict[str, list[str]]:
     """Sort the DICOM files under `path` by StudyInstanceUID."""
+    from lobule.io.dicom.frames import quiet, read_frames
+
     studies = defaultdict(list)
     with suppress(InputError, OSError), quiet():
         for file in filter(is_dicom, walk(Path(path))):

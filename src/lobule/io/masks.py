@@ -13,7 +13,7 @@ from lobule.errors import InputError
 from lobule.io.images import ImageFile, is_image_file, read_image
 from lobule.io.limits import MAX_SEGMENTS
 from lobule.io.segment import Segment
-from lobule.io.walk import walk
+from lobule.io.walk import is_dicom, walk
 
 
 def read_mask(path: str | os.PathLike[str], segment: str = "", grid: Grid | None = None) -> Mask:
@@ -37,7 +37,6 @@ def read_segments(path: str | os.PathLike[str], grid: Grid | None = None) -> lis
         image = read_image(file)
         return _layers(image) or label_segments(single_volume(image.arrays, image.grid))
 
-    from lobule.io.dicom.frames import is_dicom
     from lobule.io.dicom.segments import read_dicom_segments
 
     if not is_dicom(file):

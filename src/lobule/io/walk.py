@@ -1,4 +1,4 @@
-"""The files of a folder tree."""
+"""The files of a folder tree, and which of them are DICOM."""
 
 import os
 from collections.abc import Iterator
@@ -42,3 +42,10 @@ def walk(root: Path) -> Iterator[str]:
             file = os.path.join(folder, name)  # noqa: PTH118 (millions of paths are kept as text)
             if not name.startswith(".") and os.path.isfile(file):  # noqa: PTH113
                 yield file
+
+
+def is_dicom(file: str | os.PathLike[str]) -> bool:
+    """Look for the DICM mark, or for the first tag of a file that was saved without one."""
+    with open(file, "rb") as stream:  # noqa: PTH123 (millions of paths are kept as text)
+        start = stream.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\b\0") and start[3:4] == b"\0")

@@ -4,7 +4,6 @@ Only the tags that `Frame` names are read, so a patient's name and birth date ne
 """
 
 import logging
-import os
 import re
 import struct
 import warnings
@@ -207,13 +206,6 @@ def quiet() -> Iterator[None]:
             yield
     finally:
         logger.disabled = was_disabled
-
-
-def is_dicom(file: str | os.PathLike[str]) -> bool:
-    """Look for the DICM mark, or for the first tag of a file that was saved without one."""
-    with open(file, "rb") as stream:  # noqa: PTH123 (millions of paths are kept as text)
-        start = stream.read(132)
-    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\b\0") and start[3:4] == b"\0")
 
 
 def read_frames(file: str) -> list[Frame]:
