@@ -4,12 +4,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 
+from lobule import InputError
 from lobule import modeling as m
 from lobule.kernels.lasso import lasso_path
 from lobule.kernels.perceptron import train_perceptron
@@ -54,10 +58,30 @@ def table(n=90, p=6, seed=0):
     return X * rng.uniform(0.1, 30, p) + 5, y
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.SkipTestWarning", "ignore:X .* feature names"
+)
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda each: type(each).__name__)
 def test_estimators_pass_scikit_learns_checks(estimator):
     check_estimator(estimator)
+    checks = [estimator_checks.check_dataframe_column_names_consistency]
+    if hasattr(estimator, "transform"):
+        checks += [
+            estimator_checks.check_transformer_get_feature_names_out_pandas,
+            estimator_checks.check_set_output_transform_pandas,
+        ]
+    for check in checks:
+        check(type(estimator).__name__, clone(estimator))
+
+
+def test_settings_are_checked_when_fitting_and_may_be_tuned():
+    X, y = table()
+    for wrong in (m.Fusion(rule="max"), m.Smote(classifier=m.Logistic(penalty=-1))):
+        with pytest.raises(InputError, match="cannot be"):
+            wrong.fit(X, y)
+    steps = make_pipeline(m.AucFilter(), m.Smote(random_state=np.random.RandomState(0)))
+    search = GridSearchCV(steps, {"aucfilter__count": np.arange(1, 3)}, scoring="roc_auc", cv=3)
+    assert search.fit(X, y).best_params_ == {"aucfilter__count": 2}
 
 
 @pytest.mark.parametrize("p", [6, 200])

@@ -27,7 +27,10 @@ def predict(
     box: str | None = None,
     seed: Numbers = None,
     times: Numbers = None,
+    b_values: str | None = None,
     series: str | None = None,
+    dwi: Path | None = None,
+    adc: Path | None = None,
     jobs: Jobs = None,
 ) -> int:
     """Apply a saved model to a feature table, a manifest or an exam.
@@ -45,7 +48,7 @@ def predict(
     unchecked
         Score a table with no run.json even if most of it lies outside the training range.
     mask
-        For one exam, as in `analyze`; so are the next five.
+        For one exam, as in `analyze`; so are the options that follow.
     segment
         Which of the mask's segments to use.
     box
@@ -54,8 +57,14 @@ def predict(
         A point in the tumor.
     times
         Seconds from injection to the centre of each phase.
+    b_values
+        The b-value of each diffusion volume in stored order, or a .bval file.
     series
-        The series numbers of the DCE phases.
+        The numbers of the DCE or diffusion series.
+    dwi
+        The diffusion series, if it is not among the exam's files.
+    adc
+        An ADC map to measure, in place of the exam's own diffusion images.
     """
     from lobule.workflows import predict as workflow
 
@@ -74,7 +83,10 @@ def predict(
             box=box,
             seed=seed,
             times_s=times,
+            b_values=b_values,
             series=series,
+            dwi=dwi,
+            adc=adc,
         )
     scored = table.dropna(subset="probability")
     for row in scored.itertuples() if len(scored) <= MAX_PRINTED else ():

@@ -8,7 +8,7 @@ between the evaluations of so small a network, and holds the interpreter's lock.
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Floats = NDArray[np.float64]
 Sample = tuple[Floats, NDArray[np.bool_]]
@@ -30,7 +30,7 @@ def _exp(net: float) -> float:
     return e
 
 
-@kernel(fastmath=_FAST)
+@inner(fastmath=_FAST)
 def _dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(a.size):
@@ -38,26 +38,24 @@ def _dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@kernel(fastmath=_FAST)
+@inner(fastmath=_FAST)
 def _add(factor: float, a: Floats, to: Floats) -> None:
     for i in range(a.size):
         to[i] += factor * a[i]
 
 
-@kernel(fastmath=_FAST)
+@inner(fastmath=_FAST)
 def _loss(
     flat: Floats, data: Floats, activation: int, squares: bool, gradient: Floats, work: Floats
 ) -> float:
     """Return the mean loss, and fill any `gradient`. `data` has the inputs, ones and the labels."""
     inputs, n = len(data) - 1, data.shape[1]
     size = flat.size // len(data)
-    y, error, delta, output = data[inputs], work[size], work[size + 1], inputs * size
+    y, units, error, output = data[inputs], work[:size], work[size], inputs * size
+    np.dot(flat[:output].reshape(inputs, size).T, data[:inputs], units)
     error[:] = flat[-1]
     for u in range(size):
-        unit = work[u]
-        unit[:] = 0.0
-        for a in range(inputs):
-            _add(flat[a * size + u], data[a], unit)
+        unit = units[u]
         if activation == 3:
             for i in range(n):
                 unit[i] = _exp(unit[i])
@@ -73,20 +71,20 @@ def _loss(
         miss = chance - y[i]
         loss += miss * miss / 2 if squares else np.log1p(odds) + max(score, 0.0) - score * y[i]
         error[i] = miss * (chance * (1 - chance) if squares else 1.0) / n
-    for u in range(size if gradient.size else 0):
-        for i in range(n):
-            v = work[u, i]
-            slope = v * (1 - v) if activation == 1 else 1 - v * v if activation == 2 else v
-            delta[i] = error[i] * flat[output + u] * (slope if activation else 1.0)
-        for a in range(inputs):
-            gradient[a * size + u] = _dot(delta, data[a])
-        gradient[output + u] = _dot(error, work[u])
     if gradient.size:
+        for u in range(size):
+            weight, unit = flat[output + u], units[u]
+            gradient[output + u] = _dot(error, unit)
+            for i in range(n):
+                v = unit[i]
+                slope = v * (1 - v) if activation == 1 else 1 - v * v if activation == 2 else v
+                unit[i] = error[i] * weight * (slope if activation else 1.0)
+        np.dot(data[:inputs], units.T, gradient[:output].reshape(inputs, size))
         gradient[-1] = _dot(error, data[inputs - 1])
     return loss / n
 
 
-@kernel(fastmath=_FAST)
+@inner(fastmath=_FAST)
 def _direction(gradient: Floats, moves: Floats, changes: Floats, count: int, step: Floats) -> None:
     """Put the downhill `step` that the last of `count` moves and changes of gradient suggest."""
     shares = np.zeros(_MEMORY)
@@ -110,7 +108,7 @@ def _descend(
     flat: Floats, training: Floats, tuning: Floats, activation: int, squares: bool, steps: int
 ) -> Floats:
     """Each step's length is bisected until it meets Wolfe's weak conditions."""
-    width, rows = flat.size, flat.size // len(training) + 2
+    width, rows = flat.size, flat.size // len(training) + 1
     work, tuning_work = np.zeros((rows, training.shape[1])), np.zeros((rows, tuning.shape[1]))
     moves, changes = np.zeros((_MEMORY, width)), np.zeros((_MEMORY, width))
     gradient, after, step, trial = np.zeros(width), np.zeros(width), np.zeros(width), flat.copy()

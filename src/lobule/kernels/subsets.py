@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import kernel
+from lobule.kernels import inner, kernel
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -27,7 +27,49 @@ def _sigmoid(net: float) -> float:
     return 1 / (1 + e * e)
 
 
-@kernel(fastmath=_FAST)
+@inner
+def _sort(rows: Floats) -> None:
+    """Sort every column at once, by Batcher's merge exchange (Knuth's algorithm 5.2.2 M)."""
+    (n, lanes), top = rows.shape, 1
+    while 2 * top < n:
+        top *= 2
+    bit = top
+    while bit:
+        reach, side, gap = top, 0, bit
+        while gap:
+            for i in range(n - gap):
+                if i & bit == side:
+                    low, high = rows[i], rows[i + gap]
+                    for j in range(lanes):
+                        a, b = low[j], high[j]
+                        low[j], high[j] = (a if a < b else b), (b if a < b else a)
+            reach, side, gap = reach // 2, bit, reach - bit
+        bit //= 2
+
+
+@inner
+def _wins(scores: Floats, positives: int) -> Floats:
+    """Count each column's pairs in which a positive row, one of the first, scores higher.
+
+    A tie counts as half. Spoils `scores`.
+    """
+    (n, lanes), wins = scores.shape, np.zeros(scores.shape[1])
+    _sort(scores[:positives])
+    _sort(scores[positives:])
+    for j in range(lanes):
+        below, upto, total = positives, positives, 0
+        for i in range(positives):
+            while below < n and scores[i, j] - scores[below, j] > _TIE:
+                below += 1
+            upto = max(upto, below)
+            while upto < n and scores[i, j] - scores[upto, j] >= -_TIE:
+                upto += 1
+            total += below + upto - 2 * positives
+        wins[j] = total / 2
+    return wins
+
+
+@inner(fastmath=_FAST)
 def _factor(design: Floats, variance: Floats, penalty: float, work: Floats, low: Floats) -> None:
     """Put the Hessian's Cholesky factor in `low`, with its diagonal inverted."""
     size, n = design.shape
@@ -46,7 +88,7 @@ def _factor(design: Floats, variance: Floats, penalty: float, work: Floats, low:
                 low[a, a] = 1 / np.sqrt(total + (penalty if a else 1e-12))
 
 
-@kernel(fastmath=_FAST)
+@inner(fastmath=_FAST)
 def _newton_step(design: Floats, error: Floats, low: Floats, step: Floats) -> None:
     """Add the data's gradient to the penalty's, which `step` holds, and solve for the step."""
     size, n = design.shape
@@ -64,7 +106,7 @@ def _newton_step(design: Floats, error: Floats, low: Floats, step: Floats) -> No
         step[a] = total * low[a, a]
 
 
-@kernel(fastmath=_FAST)
+@inner(fastmath=_FAST)
 def _leave_out(design: Floats, error: Floats, variance: Floats, low: Floats, net: Floats) -> None:
     """Move each row's score by one Newton step towards the fit without it. Spoils `design`."""
     size, n = design.shape
@@ -90,7 +132,7 @@ def _logistic_aucs(
     design, low = np.zeros((size, padded)), np.zeros((size, size))
     net, error, variance = np.zeros(padded), np.zeros(padded), np.zeros(padded)
     work, weights, step = np.zeros(padded), np.zeros(size), np.zeros(size)
-    aucs = np.zeros(len(subsets))
+    scores, misfits = np.empty((n, len(subsets))), np.zeros(len(subsets))
     for number in range(len(subsets)):
         for a in range(size):
             weights[a] = 0.0
@@ -117,15 +159,16 @@ def _logistic_aucs(
                 break
         if leave_out:
             _leave_out(design, error, variance, low, net)
-        wins = 0
-        for i in range(positives):
-            for j in range(positives, n):
-                wins += (net[i] - net[j] > _TIE) + (net[i] - net[j] >= -_TIE)
+        for i in range(n):
+            scores[i, number] = net[i]
         misfit = 0.0
         for i in range(padded if leave_out else 0):
             misfit += abs(_sigmoid(net[i]) - (i < positives)) * (i < n) / n
-        aucs[number] = (wins - misfit) / (2 * positives * (n - positives))
-    return aucs
+        misfits[number] = misfit
+    wins = _wins(scores, positives)
+    for number in range(len(subsets)):
+        wins[number] = (2 * wins[number] - misfits[number]) / (2 * positives * (n - positives))
+    return wins
 
 
 class LogisticMerit:
@@ -195,13 +238,7 @@ def _lda_aucs(
     for i in range(tested):
         for j in range(width):
             scores[i, j] = base[i] + scores[i, j] * difference[j] / variance[j]
-    wins = np.zeros(width)
-    for i in range(positives):
-        for other in range(positives, tested):
-            for j in range(width):
-                gap = scores[i, j] - scores[other, j]
-                wins[j] += (0.5 if gap > _TIE else 0.0) + (0.5 if gap >= -_TIE else 0.0)
-    return wins
+    return _wins(scores, positives)
 
 
 class LdaMerit:

@@ -6,6 +6,7 @@ input and keeps that rule; validation calls `learn` directly, on rows that were 
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,20 +15,33 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, T
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from lobule import settings
 from lobule.errors import InputError
 from lobule.modeling.rows import Floats, Indices, Labels, Rows
 from lobule.modeling.rules import Columnwise, Scorer
 
 
-class Preparer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
+class Step(BaseEstimator, ABC):
+    def check(self) -> None:
+        """Refuse a setting that its annotation rules out, here or in an inner estimator."""
+        name, values = type(self).__name__, self.get_params(deep=False)
+        plain = {key: each for key, each in values.items() if isinstance(each, Real | str)}
+        settings.build({"kind": "step"} | plain, {"step": type(self)}, where=name)
+        for each in values.values():
+            if isinstance(each, Step):
+                each.check()
+
+
+class Preparer(OneToOneFeatureMixin, TransformerMixin, Step):
     """Fills gaps and rescales each column, without the labels."""
 
     @abstractmethod
     def learn(self, X: Floats) -> Columnwise: ...
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        self.check()
         self.rule_ = self.learn(validate_data(self, X, dtype=float, ensure_all_finite="allow-nan"))
         return self
 
@@ -42,11 +56,13 @@ class Preparer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
         return tags
 
 
-class Supervised(BaseEstimator, ABC):
+class Supervised(Step):
     """Learns from two classes. `groups` names each row's patient, to keep inner folds apart."""
 
     def _rows(self, X: Any, y: Any, groups: Any) -> Rows:
+        self.check()
         X, y = validate_data(self, X, y, dtype=float)
+        check_consistent_length(y, groups)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if self.classes_.size != 2:
@@ -115,6 +131,6 @@ class Classifier(ClassifierMixin, Supervised):
         return self.classes_[positive.astype(int)]
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # the mixin has just claimed several classes
         tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags

@@ -88,6 +88,8 @@ class Rows:
             y[blocks] = rng.permuted(self.y[rng.permutation(blocks)], axis=1)
         return replace(self, y=y)
 
-    def rng(self, random_state: int | None = 0) -> np.random.Generator:
+    def rng(self, random_state: int | np.random.RandomState | None = 0) -> np.random.Generator:
         """Return a generator that depends on the study's seed and an estimator's own."""
+        if isinstance(random_state, np.random.RandomState):  # as scikit-learn allows
+            random_state = random_state.randint(2**31 - 1)
         return np.random.default_rng(None if random_state is None else [self.seed, random_state])

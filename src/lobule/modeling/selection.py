@@ -8,7 +8,7 @@ from annotated_types import Ge, Gt, Le
 from scipy.special import stdtr
 
 from lobule.errors import InputError
-from lobule.modeling.agreement import icc, reader_cov
+from lobule.modeling.agreement import icc, lesion_cov, reader_cov
 from lobule.modeling.base import Selector
 from lobule.modeling.prepare import correlations, standardize
 from lobule.modeling.rows import Floats, Indices, Labels, Rows
@@ -20,6 +20,7 @@ Folds = Annotated[int, Ge(2), Le(100)]
 Share = Annotated[float, Gt(0), Le(1)]
 
 MAX_VIF_COLUMNS = 5000
+_BLOCK = 256  # columns correlated with the others in one product
 
 
 def best_first(merit: Floats) -> Indices:
@@ -31,11 +32,16 @@ def uncorrelated(X: Floats, order: Indices, limit: float, count: int) -> Indices
     """Accept up to `count` columns in `order`, each with |r| <= `limit` to those accepted."""
     if limit >= 1:
         return order[:count]
-    Z = standardize(X[:, order])[0] / np.sqrt(len(X))
-    open_, accepted = Z.any(axis=0), list[int]()
-    while open_.any() and len(accepted) < count:
-        accepted.append(int(open_.argmax()))
-        open_ &= np.abs(Z[:, accepted[-1]] @ Z) <= limit
+    Z = np.ascontiguousarray(standardize(X[:, order])[0].T) / np.sqrt(len(X))
+    open_, accepted = np.flatnonzero(Z.any(axis=1)), list[int]()
+    while open_.size and len(accepted) < count:
+        alike = np.abs(Z[open_[: min(count, _BLOCK)]] @ Z[open_].T) > limit
+        free = np.ones(open_.size, dtype=bool)
+        for place, others in enumerate(alike):
+            if free[place] and len(accepted) < count:
+                accepted.append(open_[place])
+                free &= ~others
+        open_ = open_[len(alike) :][free[len(alike) :]]
     return order[accepted or [0]]
 
 
@@ -112,9 +118,7 @@ class CovFilter(Selector):
             if rows.ratings is None:
                 return np.arange(rows.X.shape[1])
             return _passing(precise(rows.ratings, self.max_cov))
-        varies = np.ptp(rows.X, axis=0) > 0
-        steady = rows.X.std(axis=0, ddof=1) <= self.max_cov * np.abs(rows.X.mean(axis=0))
-        return _passing(varies & steady)
+        return _passing((np.ptp(rows.X, axis=0) > 0) & (lesion_cov(rows.X) <= self.max_cov))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -131,16 +135,16 @@ class VifFilter(Selector):
 
     def learn(self, rows: Rows) -> Indices:
         columns = _passing(np.ptp(rows.X, axis=0) > 0)
-        if columns.size > MAX_VIF_COLUMNS:
-            raise InputError(
-                f"The VIF filter takes up to {MAX_VIF_COLUMNS} columns, not {columns.size}. "
-                "Choose some with --include."
-            )
         crowded = 0.75 * len(rows.X)
         if self.pairwise or columns.size > crowded:
             columns = uncorrelated(rows.X, columns, np.sqrt(1 - 1 / self.max_vif), columns.size)
         if self.pairwise or columns.size > crowded:
             return columns
+        if columns.size > MAX_VIF_COLUMNS:
+            raise InputError(
+                f"The VIF filter takes up to {MAX_VIF_COLUMNS} columns, not {columns.size}. "
+                "Choose some with --include, or give --set pairwise=true."
+            )
         Z = standardize(rows.X[:, columns])[0]
         inverse = np.linalg.inv(Z.T @ Z / len(Z) + 1e-7 * np.eye(columns.size))
         factors, removed = np.diag(inverse).copy(), np.empty_like(inverse)

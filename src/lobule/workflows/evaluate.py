@@ -187,6 +187,8 @@ def _protocol(
 ) -> Protocol:
     """Return the recipe's protocol, with the options that change it applied."""
     protocol = recipe if isinstance(recipe, Protocol) else load_protocol(_study(recipe))
+    for step in (protocol.prepare, *protocol.select, protocol.classifier):
+        step.check()
     if settings:
         protocol = load_protocol(protocol.to_table(), settings)
     if folds is None and repeats is None and permutations is None:
