@@ -38,6 +38,8 @@ def demo(
     progress: Progress | None = None,
 ) -> StudyResult:
     """Simulate a small cohort as DICOM, then scan, measure and evaluate it, in `output`."""
+    if patients < 20:
+        raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
     exams = simulate_cohort(
         output, patients=patients, jobs=jobs, random_state=random_state, progress=progress
     )
@@ -64,8 +66,8 @@ def simulate_cohort(
     progress: Progress | None = None,
 ) -> list[Path]:
     """Write the demo's exams, outcomes and boxes to `output`, and return the exams' folders."""
-    if not 20 <= patients <= 10_000:
-        raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
+    if not 1 <= patients <= 10_000:
+        raise InputError(f"The simulator makes 1 to 10,000 patients; got {patients}.")
     folder, random = Path(output).resolve(), np.random.default_rng(random_state)
     high_risk = random.permutation(patients) % 2
     aggressiveness = np.clip(random.normal(0.3 + 0.4 * high_risk, 0.18), 0, 1)
