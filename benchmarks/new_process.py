@@ -52,6 +52,6 @@ def compare_processes(workload, *, first_run, **targets):
             peer="pictologics",
             theirs=partial(run, THEIR_PROCESS),
             check=np.testing.assert_allclose,
-            repeats=0 if first_run else 7,
+            repeats=0 if first_run else 11,
             **targets,
         )

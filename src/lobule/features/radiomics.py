@@ -174,9 +174,9 @@ class RadiomicsSet(Extraction):
         features = {f"original_shape_{name}": shape[key] for name, key in _SHAPE.items()}
         try:
             sample = self.sample(image, mask)
-            region = Region(sample.inside, planar=self.planar)
+            region, voxel_mm3 = Region(sample.inside, planar=self.planar), image.grid.voxel_mm3
             for name, values in zip(self.images(), self._values(sample), strict=True):
-                measured = self._measure(name, values, region, image.grid.voxel_mm3)
+                measured = self._measure(name, values, region, voxel_mm3)
                 features.update(zip(_columns(name), measured, strict=True))
         except Undefined as reason:
             every = [column for name in self.images() for column in _columns(name)]

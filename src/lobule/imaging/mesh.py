@@ -75,22 +75,21 @@ def _cube_table(closed: bool) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
 
     A cube at (slice, row, column) adds the dot product of its terms with (slice, row, column, 1).
     """
-    normals, terms = np.zeros((256, 5, 3)), np.zeros((256, 4), np.int64)
-    for code in range(1, 255):
+    corners = np.zeros((256, 5, 3, 3), np.int64)
+    for code in range(1, 255 if closed else 128):
         inverted = not closed and code & _PYRADIOMICS_PIVOT
-        triangles = _triangles(255 - code if inverted else code)
-        vectors = np.array([_normal(each) for each in triangles]) * (-1 if inverted else 1)
-        normals[code, : len(vectors)] = vectors / 8
-        terms[code, :3] = 2 * vectors.sum(axis=0)
-        terms[code, 3] = np.vdot(vectors, [each[0] for each in triangles])
-    return normals.reshape(-1, 3), terms
+        outlines = _outlines(255 - code if inverted else code)
+        triangles = [triangle for outline in outlines for triangle in _span(outline)]
+        corners[code, : len(triangles)] = np.array(triangles)[:, ::-1] if inverted else triangles
+    if not closed:  # a cube and its complement then have one surface, seen from either side
+        corners[128:] = corners[127::-1, :, ::-1]
+    first, second, third = corners.transpose(2, 0, 1, 3)
+    normals = np.cross(second - first, third - first)
+    terms = np.column_stack([2 * normals.sum(axis=1), (normals * first).sum(axis=(1, 2))])
+    return normals.reshape(-1, 3) / 8, terms
 
 
 @cache
-def _triangles(code: int) -> list[Triangle]:
-    return [triangle for outline in _outlines(code) for triangle in _span(outline)]
-
-
 def _span(outline: tuple[Point, ...]) -> list[Triangle]:
     """Fill a loop as the classic table does: with the greatest area, in the fewest planes.
 
@@ -114,17 +113,11 @@ def _span(outline: tuple[Point, ...]) -> list[Triangle]:
 def _outlines(code: int) -> Iterator[tuple[Point, ...]]:
     """Yield the loops in which the surface meets the cube's faces."""
     following = {}
-    for normal, first, second in ((4, 2, 1), (2, 1, 4), (1, 4, 2)):
-        ring = [0, second, first + second, first]
-        for face in (ring, [corner + normal for corner in reversed(ring)]):
-            edges = [
-                (code >> b & 1, tuple((a >> bit & 1) + (b >> bit & 1) for bit in (2, 1, 0)))
-                for a, b in pairwise([*face, face[0]])
-                if (code >> a ^ code >> b) & 1
-            ]
-            for (entering, here), (_, there) in pairwise(edges + edges[:1]):
-                if entering:
-                    following[here] = there
+    for face in _faces():
+        cut = [(code >> b & 1, middle) for a, b, middle in face if (code >> a ^ code >> b) & 1]
+        for (entering, here), (_, there) in pairwise(cut + cut[:1]):
+            if entering:
+                following[here] = there
     while following:
         loop = [min(following)]
         while (point := following.pop(loop[-1])) != loop[0]:
@@ -132,6 +125,20 @@ def _outlines(code: int) -> Iterator[tuple[Point, ...]]:
         yield tuple(loop)
 
 
+@cache
+def _faces() -> list[list[tuple[int, int, Point]]]:
+    """List the edges round each of a cube's faces: their two corners, and their middle."""
+    rings = []
+    for normal, first, second in ((4, 2, 1), (2, 1, 4), (1, 4, 2)):
+        ring = [0, second, first + second, first, 0]
+        rings += [ring, [corner + normal for corner in reversed(ring)]]
+    return [
+        [(a, b, tuple((a >> i & 1) + (b >> i & 1) for i in (2, 1, 0))) for a, b in pairwise(ring)]
+        for ring in rings
+    ]
+
+
+@cache
 def _triangulations(outline: tuple[Point, ...]) -> list[list[Triangle]]:
     if len(outline) < 3:
         return [[]]

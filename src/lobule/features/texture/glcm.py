@@ -96,7 +96,8 @@ def explain(name: str) -> str:
 @cache
 def n_log_n(size: int = 16384) -> NDArray[np.float64]:
     """Return n ln n for n below `size`, which the kernels look up."""
-    return np.array([0.0, *(n * math.log(n) for n in range(1, size))])  # with their own logarithm
+    n = np.arange(float(size))
+    return n * np.log(n.clip(1))
 
 
 @cache

@@ -68,7 +68,7 @@ class Region:
                 f"The region has {self.size:,} voxels; texture is limited to {MAX_VOXELS:,}. "
                 "Check the mask, or resample to larger voxels."
             )
-        self.strides = np.array(padded.strides)
+        self._shape, self.strides = padded.shape, np.array(padded.strides)
         self.grid = np.zeros(padded.size + _SPARE, np.uint16)
         self._steps = (self.directions @ self.strides).astype(np.uint32)
         planes = np.arange(0, padded.size, padded[0].size).astype(np.uint32)
@@ -108,15 +108,14 @@ class Region:
     @cached_property
     def spanned(self) -> NDArray[np.bool_]:
         """Whether, for each direction, some line in that direction meets two voxels."""
-        inside = np.zeros(self.grid.size, bool)
-        inside[self.offsets] = True
-        sample = self.offsets[:: self.size // 64 + 1]
-        spanned = inside[sample + self._steps[:, None]].any(axis=1)
+        beside = self.offsets[:: self.size // 16 + 1] + self._steps[:, None]
+        spanned = (self.offsets[self.offsets[:-1].searchsorted(beside)] == beside).any(axis=1)
         for direction in np.flatnonzero(~spanned):
-            voxels, step = np.argwhere(self.mask), self.directions[direction]
+            step = self.directions[direction]
             axis = np.flatnonzero(step)[0]
             if self.mask.shape[axis] > 1:
-                lines = (voxels - voxels[:, [axis]] * step).T
+                voxels = np.array(np.unravel_index(self.offsets, self._shape))
+                lines = voxels - voxels[axis] * step[:, None]
                 lines -= lines.min(axis=1, keepdims=True)
                 names = np.ravel_multi_index(tuple(lines), lines.max(axis=1) + 1)
                 spanned[direction] = np.unique(names).size < self.size
