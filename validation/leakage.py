@@ -8,6 +8,7 @@ protocol takes about a minute a table, and the others a few minutes together.
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,9 +27,12 @@ SIZES = {  # patients, features, events
 
 def noise(name, seed):
     n, p, events = SIZES[name]
-    return Rows.of(
-        np.random.default_rng(seed).normal(20, 1, (n, p)), np.arange(n) < events, seed=seed
-    )
+    rng = np.random.default_rng(seed)
+    X, ratings = rng.normal(20, 1, (n, p)), None
+    if name == "adc":  # three readers, whose ICC is above 0.75 for about 7 features in 10
+        ratings = X[:, None] + np.linspace(0.1, 0.8, p) * rng.normal(size=(n, 3, p))
+        X = ratings.mean(axis=1)
+    return Rows.of(X, np.arange(n) < events, seed=seed, ratings=ratings)
 
 
 def at_chance(label, aucs):
@@ -40,7 +44,9 @@ def at_chance(label, aucs):
 def finds_planted(name, protocol):
     rows = noise(name, 1000)
     planted = np.arange(3)
-    rows.X[np.ix_(rows.y, planted)] += 1.5
+    shift = 1.5 * np.outer(rows.y, np.isin(np.arange(rows.X.shape[1]), planted))
+    ratings = None if rows.ratings is None else rows.ratings + shift[:, None]
+    rows = replace(rows, X=rows.X + shift, ratings=ratings)
     held = validate(protocol, rows, protocol.validation)
     if protocol.select:
         chosen = np.concatenate([fold.columns for fold in held.folds])

@@ -323,3 +323,20 @@ def test_folds_give_the_same_results_on_an_executor_that_pickles_them():
     options = {"recipe": "textural", "audit": True, "permutations": 2}
     options["settings"] = ["learning_draws=2", "shuffles=2", "size=2"]
     assert quick(F, O, executor=Pickling(), **options).results == quick(F, O, **options).results
+
+
+def test_labels_are_read_alike_however_they_were_typed():
+    features, outcomes = cohort()
+    outcomes["pCR"] = np.where(outcomes.pCR, "réponse", "none")
+    clean = quick(features, outcomes, "pCR == réponse", clinical="site")
+    outcomes.loc[[0, 3], "pCR"] = ["Réponse.", "re\N{COMBINING ACUTE ACCENT}ponse"]
+    outcomes.loc[0, "site"] = "\N{FULLWIDTH LATIN CAPITAL LETTER A}"
+    assert quick(features, outcomes, "pCR == réponse", clinical="site").folds.equals(clean.folds)
+    outcomes.loc[0, "site"] = "AA"
+    assert (
+        "Only one row has site == aa"
+        in quick(features, outcomes, clinical="site").results["notes"][0]
+    )
+    features["r.f1"] = [f"({i}.5)" if i % 4 else f"{i}.5" for i in range(60)]
+    with pytest.raises(InputError, match="should hold numbers, but has"):
+        quick(features, outcomes)

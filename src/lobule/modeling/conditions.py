@@ -2,6 +2,7 @@
 
 import operator
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -55,13 +56,18 @@ def spelled(value: Any) -> str:
     return " ".join(str(value).split())
 
 
+def folded(text: str) -> str:
+    """Return a label without what typing changes: case, Unicode forms and a final period."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".\0") or text
+
+
 def _unquoted(text: str) -> str:
     text = text.strip()
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`" else text
 
 
 def _comparable(value: Any) -> str:
-    text = spelled(value).casefold()
+    text = folded(spelled(value))
     number = _number({"true": "1", "false": "0"}.get(text, text))
     return text if number is None else spelled(number)
 

@@ -69,6 +69,7 @@ def assemble(
     external = _external(test, table, lesions) if test else np.zeros(len(lesions), dtype=bool)
     rows, inputs = _values(table, keys, names, fixed, external, question, account)
     first = table.loc[lesions.index]
+    _note_lone_levels(rows, inputs, account)
     rows = replace(
         rows,
         groups=patient_numbers(lesions, rows.imaging().X, external, account),
@@ -167,6 +168,14 @@ def _values(
         ratings=readers.ratings(keys, X[:, varies]) if question.rated else None,
     )
     return rows, inputs
+
+
+def _note_lone_levels(rows: Rows, inputs: list[Input], account: Account) -> None:
+    once = np.nansum(rows.X, axis=0) == 1
+    if lone := [str(each) for each, rare in zip(inputs, once, strict=True) if rare and each.level]:
+        account.notes.append(
+            f"Only one row has {listed(lone)}. If that is a typing error, mend it."
+        )
 
 
 def _check_lacking(name: str, rows: Rows, account: Account) -> None:

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from lobule.errors import InputError
 from lobule.modeling import rules
-from lobule.modeling.conditions import spelled
+from lobule.modeling.conditions import folded, spelled
 from lobule.modeling.inputs import Input, average_readers, encode, levels
 from lobule.modeling.keys import listed, patient_columns, refuse_duplicates, row_keys
 from lobule.modeling.rows import Floats, Rows
@@ -223,7 +223,7 @@ class Model:
 
 def _note_new_levels(scored: pd.DataFrame, rows: pd.DataFrame, inputs: Sequence[Input]) -> None:
     for column in dict.fromkeys(each.column for each in inputs if each.level is not None):
-        known = ["", *(each.level for each in inputs if each.column == column)]
+        known = ["", *(folded(each.level or "") for each in inputs if each.column == column)]
         new = ~levels(rows[column]).isin(known).to_numpy()
         scored.loc[new, "outside_training_range"] = True
         scored.loc[new, "notes"] = (scored.notes[new] + f" Unseen value of {column}.").str.strip()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lobule.errors import InputError
 from lobule.modeling.agreement import lesion_numbers, simulated_rows
-from lobule.modeling.conditions import numbers, spelled
+from lobule.modeling.conditions import folded, numbers, spelled
 from lobule.modeling.rows import Floats
 
 MAX_LEVELS = 20
@@ -38,12 +38,12 @@ def is_text(cells: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(cells):
         return False
     text = cells.map(spelled)
-    text = text[text != ""]
+    text = text[text != ""].astype(object).str.strip("()").str.rstrip("-")  # accountants' minus
     return bool(pd.to_numeric(text, errors="coerce").notna().sum() <= len(text) / 2)
 
 
 def levels(cells: pd.Series) -> pd.Series:
-    return cells.map(spelled).astype(object).str.casefold()
+    return cells.map(spelled).astype(object).map(folded)
 
 
 def clinical_inputs(cells: pd.Series) -> list[Input]:
@@ -71,7 +71,8 @@ def encode(table: pd.DataFrame, inputs: Sequence[Input]) -> Floats:
         if level is None:
             X[:, place] = numbers(cells)
         else:
-            X[:, place] = np.where(levels(cells) == "", np.nan, levels(cells) == level)
+            found = levels(cells)
+            X[:, place] = np.where(found == "", np.nan, found == folded(level))
     X[np.abs(X) > MAX_MAGNITUDE] = np.nan
     return X
 

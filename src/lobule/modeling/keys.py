@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lobule.errors import InputError
-from lobule.modeling.conditions import find, spelled
+from lobule.modeling.conditions import find, folded, spelled
 from lobule.schema import ROW_KEYS
 
 _SUFFIX = r"(s?id|no|nr|num|number|code|key|identifier)"
@@ -107,7 +107,7 @@ def row_keys(table: pd.DataFrame, patient: str | None) -> pd.DataFrame:
 
 def loose(identifier: str) -> str:
     """Drop what spreadsheets and typing change: case, spaces, a number's leading zeros and .0."""
-    return re.sub(r"^0*(\d+?)([.,]0+)?$", r"\1", "".join(identifier.casefold().split()))
+    return re.sub(r"^0*(\d+?)([.,]0+)?$", r"\1", "".join(folded(identifier).split()))
 
 
 def refuse_duplicates(keys: pd.DataFrame, table: str, fix: str) -> None:
