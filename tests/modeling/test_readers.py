@@ -159,3 +159,12 @@ def test_sizes_and_a_second_table_are_compared(run, tmp_path):
 def test_a_second_table_must_measure_the_same_lesions(change, message):
     with pytest.raises(InputError, match=message):
         adc(table(), compare={"other": change(table())})
+
+
+def test_a_second_table_shares_the_clinical_columns_and_the_exclusions():
+    frame = table().assign(age=np.repeat(np.cos(range(90)), 3), extra=np.sin(range(270)))
+    options = {"clinical": "age", "exclude": "extra", "repeats": 1}
+    results = lobule.evaluate(
+        frame, "y", compare=table()[::-1].reset_index(drop=True), **options
+    ).results
+    assert results["comparisons"][0]["difference"] == 0

@@ -13,7 +13,7 @@ from lobule.modeling.conditions import Condition, classes_of, parse_target, requ
 from lobule.modeling.copies import patient_numbers, refuse_copies
 from lobule.modeling.describe import described_columns
 from lobule.modeling.inputs import Input, average_readers, clinical_inputs, encode
-from lobule.modeling.joining import feature_columns, join, same_rows
+from lobule.modeling.joining import feature_columns, join, other_features
 from lobule.modeling.keys import listed, refuse_duplicates
 from lobule.modeling.question import Account, Question
 from lobule.modeling.rows import Floats, Labels, Rows
@@ -77,11 +77,9 @@ def assemble(
     )
     compared, unasked = {}, {*taken, *table.columns.difference(candidates)}
     for name, other in (others or {}).items():
-        other = same_rows(name, other, keys, question)
-        columns = [column for column in other if column not in unasked]
-        columns = feature_columns(other, columns, replace(question, recipes=()), Account())
-        other = pd.concat([other[columns], table[list(dict.fromkeys(clinical))]], axis=1)
-        values = _values(other, keys, columns, fixed, external, question, Account())[0]
+        other = other_features(name, other, keys, unasked, question)
+        both = pd.concat([other, table[list(dict.fromkeys(clinical))]], axis=1)
+        values = _values(both, keys, list(other), fixed, external, question, Account())[0]
         _check_lacking(name, values, account)
         compared[name] = replace(values, groups=rows.groups, scanners=rows.scanners)
     targets = _labelled(rows, first, target, [*compared.values()], account)

@@ -1,5 +1,8 @@
 """A feature table beside its outcomes, and which of its columns are features."""
 
+from dataclasses import replace
+from typing import Any
+
 import pandas as pd
 
 from lobule.errors import InputError
@@ -103,10 +106,10 @@ def feature_columns(
     return columns
 
 
-def same_rows(
-    name: str, other: pd.DataFrame, keys: pd.DataFrame, question: Question
+def other_features(
+    name: str, other: pd.DataFrame, keys: pd.DataFrame, unasked: set[Any], question: Question
 ) -> pd.DataFrame:
-    """Return the rows of a second feature table that have these `keys`, under their index."""
+    """Return a second table's features, bar the `unasked`, for these `keys` and in their order."""
     _check_size(other)
     patient = next(iter(identify.patient_columns(other, question.ids)), None)
     theirs = identify.row_keys(other, patient)
@@ -118,4 +121,9 @@ def same_rows(
     identify.refuse_duplicates(theirs, f"table {name}", "Remove the copies.")
     ours, theirs = identify.comparable(keys, theirs)
     found = pd.MultiIndex.from_frame(theirs).get_indexer(pd.MultiIndex.from_frame(ours))
-    return other.drop(columns=patient).reset_index(drop=True).reindex(found).set_axis(keys.index)
+    exclude = tuple(pattern for pattern in question.exclude if matching(other.columns, [pattern]))
+    columns = [column for column in other if column != patient and column not in unasked]
+    columns = feature_columns(
+        other, columns, replace(question, recipes=(), exclude=exclude), Account()
+    )
+    return other[columns].reset_index(drop=True).reindex(found).set_axis(keys.index)
