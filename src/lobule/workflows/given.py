@@ -21,7 +21,10 @@ def has_position(source: ImageLike) -> bool:
 
 
 def as_volume(source: ImageLike, grid: Grid | None = None, what: str = "image") -> Volume:
-    """Return the voxels, uncopied where they are in memory. An array needs a `grid` to lie on."""
+    """Return the voxels, uncopied where they are in memory. An array needs a `grid` to lie on.
+
+    Those of a SimpleITK image are valid only while the caller keeps that image.
+    """
     if isinstance(source, Volume):
         return source
     if isinstance(source, str | os.PathLike):
