@@ -48,9 +48,25 @@ def test_agent_dose_and_t10_come_from_the_header(scanned):
         assert_allclose(fitted(case, name=name), truth, rtol=1e-3)
     medians = ToftsMedians(tofts=Recipe.load("hetwave").maps["ve"].tofts).measure(case)
     assert list(medians.values()) == pytest.approx([0.3, 0.4, 0.75], rel=1e-3)
-    for fact in ("gadobutrol at 3 T", "1500 ms", "0.15 mmol/kg", "Parker", "delayed by 0 s"):
+    for fact in ("gadobutrol at 3 T", "1500 ms", "0.15 mmol/kg", "Parker", "The bolus"):
         assert sum(fact in sentence for sentence in case.assumptions) == 1
     assert set(case.flags) == {"clipped tumor"}  # the region fills the image; the fit raises none
+
+
+@pytest.mark.parametrize(("delay_s", "step_s"), [(-8, 5), (0, 10), (23.5, 15), (41, 20)])
+def test_the_delay_is_fitted_when_the_phases_show_it(scanned, delay_s, step_s):
+    case = scanned(times=[-60, *range(step_s // 2, 400, step_s)], delay_s=delay_s)
+    assert_allclose(fitted(case, "delay_s=fit"), 0.3, rtol=0.01)
+    assert any(f"delayed by {delay_s:g} s, as fitted" in line for line in case.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("times", "delay_s", "reason"), [(TIMES, 10, "apart"), (range(0, 400, 10), 90, "fits best")]
+)
+def test_a_delay_that_cannot_be_fitted_is_zero_and_says_why(scanned, times, delay_s, reason):
+    case = scanned(times=times, delay_s=delay_s)
+    assert_allclose(fitted(case, "delay_s=fit"), fitted(case, "delay_s=0"))
+    assert any("no delay, as" in line and reason in line for line in case.assumptions)
 
 
 def test_settings_replace_the_header(scanned):

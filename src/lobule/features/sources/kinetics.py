@@ -1,7 +1,7 @@
 """Contrast concentration in a region, and the Tofts maps fitted to it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Interval
@@ -14,6 +14,7 @@ from lobule.features.sources.upright import close_up
 from lobule.imaging.kinetics.agents import GADOPENTETATE, find_agent, tumor_t1_ms
 from lobule.imaging.kinetics.aif import HEMATOCRIT, STANDARD_DOSE_MMOL_PER_KG, Aif, InputFunction
 from lobule.imaging.kinetics.concentration import signal_to_concentration
+from lobule.imaging.kinetics.delay import fit_delay
 from lobule.imaging.kinetics.tofts import Status, ToftsFit, Unidentifiable, fit_tofts
 
 _USUAL_FIELD_T = 1.5
@@ -34,7 +35,8 @@ class Tofts:
 
     T10 is the exam's T1 map if it has one, else `t10_ms`, else typical of a tumor at the field
     strength. `plasma_mm` is a measured input function that replaces `aif`; it is sampled at
-    `plasma_times_s`, or else at the phases.
+    `plasma_times_s`, or else at the phases. A `delay_s` of "fit" is fitted to the region's mean
+    curve, or is 0 where the phases cannot show it.
     """
 
     region: Source[Mask]
@@ -43,7 +45,7 @@ class Tofts:
     plasma_mm: tuple[float, ...] = ()
     plasma_times_s: tuple[float, ...] = ()
     dose_mmol_per_kg: Annotated[float, Interval(ge=0.005, le=1)] | None = None
-    delay_s: Annotated[float, Interval(ge=-300, le=300)] = 0.0
+    delay_s: Annotated[float, Interval(ge=-300, le=300)] | Literal["fit"] = 0.0
     hematocrit: Annotated[float, Interval(ge=0, le=0.8)] = HEMATOCRIT
     t10_ms: Annotated[float, Interval(ge=50, le=10_000)] | None = None
     relaxivity_per_mm_s: Annotated[float, Interval(ge=0.5, le=100)] | None = None
@@ -60,16 +62,16 @@ class Tofts:
         times, notes = dce.known_times_s(), list[str]()
         concentration = self._concentration(case, dce.inside(mask), mask, notes)
         aif, dose = self._input(dce.acquisition, notes)
+        model: dict[str, Any] = {
+            "times_s": times,
+            "aif": aif,
+            "extended": self.extended,
+            "dose_mmol_per_kg": dose,
+            "hematocrit": self.hematocrit,
+        }
+        delay_s = self._delay_s(concentration, model, notes)
         try:
-            fit = fit_tofts(
-                concentration.T,
-                times,
-                aif,
-                self.extended,
-                dose_mmol_per_kg=dose,
-                delay_s=self.delay_s,
-                hematocrit=self.hematocrit,
-            )
+            fit = fit_tofts(concentration.T, delay_s=delay_s, **model)
         except Unidentifiable as refusal:
             raise Undefined(refusal.reason) from None
         shares = np.bincount(fit.status, minlength=len(Status)) / fit.status.size
@@ -126,10 +128,24 @@ class Tofts:
             relaxivity_per_mm_s=relaxivity,
         )
 
+    def _delay_s(
+        self, concentration: NDArray[np.float64], model: dict[str, Any], notes: list[str]
+    ) -> float:
+        if not isinstance(self.delay_s, str):
+            notes.append(f"The bolus is delayed by {self.delay_s:g} s.")
+            return self.delay_s
+        whole = concentration[:, np.isfinite(concentration).all(axis=0)]
+        try:
+            delay_s = fit_delay(whole.sum(axis=1) / max(whole.shape[1], 1), **model)
+        except Undefined as reason:
+            notes.append(f"The bolus is taken to have no delay, as {reason}.")
+            return 0.0
+        notes.append(f"The bolus is delayed by {delay_s:g} s, as fitted to the mean curve.")
+        return delay_s
+
     def _input(self, scan: Acquisition, notes: list[str]) -> tuple[Aif, float]:
-        delay = f"delayed by {self.delay_s:g} s"
         if self.plasma_mm:
-            notes.append(f"The input function is the measured one, {delay}.")
+            notes.append("The input function is the measured one.")
             plasma, times = np.array(self.plasma_mm), np.array(self.plasma_times_s)
             return InputFunction(times, plasma) if times.size else plasma, STANDARD_DOSE_MMOL_PER_KG
         dose, origin = STANDARD_DOSE_MMOL_PER_KG, "the standard one, assumed"
@@ -141,7 +157,7 @@ class Tofts:
             if _PLAUSIBLE_DOSES[0] < stated < _PLAUSIBLE_DOSES[1]:
                 dose, origin = stated, "from the header's volume and weight"
         blood = f" at hematocrit {self.hematocrit:g}" * (self.aif == "parker")
-        notes.append(f"The input function is {self.aif.title()}'s{blood}, {delay}.")
+        notes.append(f"The input function is {self.aif.title()}'s{blood}.")
         notes.append(f"The dose is {dose:.3g} mmol/kg, {origin}.")
         return self.aif, dose
 
