@@ -1,6 +1,7 @@
 """Varied simulated exams for judging segmentation, some painted on real anatomy."""
 
 import os
+import sys
 import tempfile
 import zipfile
 from functools import cache
@@ -14,6 +15,9 @@ from lobule.io.images import read_volume
 from lobule.phantom import Tissue, simulate
 from lobule.phantom.anatomy import add_vessel, chest_contents
 from lobule.phantom.fields import coordinates
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from implants import simulate_with_implants
 
 LISBON = ("Exam_03", "Exam_13", "Exam_39")
 
@@ -68,3 +72,32 @@ def lisbon_anatomy(name):
     for x in (-90, -70, -50, 50, 70, 90):
         add_vessel(labels, grid, np.array([(x, 10, rng.uniform(-40, 40)), (x, -70, 0)]), rng)
     return Volume(labels, grid)
+
+
+CONDITIONS = {
+    "sagittal": {"plane": "sagittal", "bilateral": False},
+    "unilateral axial": {"plane": "axial", "bilateral": False},
+    "no fat suppression": {"fat_suppressed": False},
+    "strong background": {"background": 1.0, "density": 0.8},
+    "one phase after contrast": {"n_post": 1, "phase_s": 180},
+    "large tumor": {"diameter_mm": 75},
+    "implants": {},
+}
+
+
+def hard_exam(condition, seed, *, healthy=False):
+    """An exam with one of `CONDITIONS`, and otherwise as it comes."""
+    rng = np.random.default_rng([seed, 2])
+    pixel_mm = rng.uniform(1.1, 1.5)
+    settings = {
+        "random_state": seed,
+        "tumor": False if healthy else "non-mass" if seed % 4 == 3 else "mass",
+        "diameter_mm": rng.uniform(22 if seed % 4 == 3 else 12, 35),
+        "spacing_mm": (rng.uniform(2, 3), pixel_mm, pixel_mm),
+        "motion_mm": rng.uniform(0.5, 3) if seed % 3 == 0 else 0,
+        "uptake": rng.uniform(0.5, 1.1),
+    } | CONDITIONS[condition]
+    if condition != "implants":
+        return simulate(**settings)
+    suppressed = bool(rng.uniform() < 0.6)
+    return simulate_with_implants(rng.uniform(0.15, 1), fat_suppressed=suppressed, **settings)[0]

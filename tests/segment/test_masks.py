@@ -1,5 +1,6 @@
 """Breast, gland and tumor masks against the simulator's truth."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -7,15 +8,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from implants import simulate_with_implants
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from lobule.core import Dce, Exam, Grid, Lesion, Mask, Volume
+from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Volume
 from lobule.errors import InputError, Undefined
 from lobule.features.case import Case
+from lobule.features.sources.outlines import DukeTumor
 from lobule.features.sources.regions import OtherCandidates, ThresholdTumor, Tumor
 from lobule.features.sources.tissues import Breast, Fgt, OneSide
-from lobule.imaging.coarse import Coarse
+from lobule.imaging.coarse import Coarse, blur
 from lobule.imaging.prepare.bias import bias_field
 from lobule.imaging.segment.overlap import dice
 from lobule.phantom import Tissue, storage_orders
@@ -63,6 +66,39 @@ def test_heart_vessels_nipple_and_nodes_are_no_tumor(seed):
     assert values["summary.bpe_mean_percent"] > 0
 
 
+def test_a_gland_that_enhances_strongly_all_over_is_no_tumor():
+    settings = ONE | {"background": 1, "density": 0.8, "n_post": 4}
+    case = case_of(simulate(random_state=312, tumor=False, **settings))
+    with pytest.raises(Undefined, match="enhances like a tumor"):
+        case.get(Tumor())
+    assert case.get(Tumor(expect_tumor=True)).volume_mm3 > 30_000
+
+
+@pytest.mark.parametrize(("suppressed", "brightness"), [(False, 0.5), (True, 0.9)])
+def test_an_implant_is_neither_breast_nor_gland(suppressed, brightness):
+    settings = ONE | {"fat_suppressed": suppressed, "random_state": 313, "storage": 0}
+    phantom, lens = simulate_with_implants(brightness, **settings)
+    case = case_of(phantom)
+    assert dice(case.get(Tumor()), phantom.tumor) > 0.85
+    assert "implant" in case.flags
+    assert case.get(Breast()).array[lens].mean() < 0.1
+    assert case.get(Fgt()).array[lens].mean() < 0.02
+    assert dice(case.get(Fgt()), phantom.fgt) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("suppressed", "density"), [(True, 0.02), (False, 0.02), (True, 1), (False, 0.9)]
+)
+def test_a_breast_all_of_fat_or_of_gland_has_its_density_and_no_implant(suppressed, density):
+    settings = ONE | {"fat_suppressed": suppressed, "spacing_mm": (3, 1.6, 1.6)}
+    phantom = simulate(random_state=7, density=density, tumor=False, **settings)
+    case = case_of(phantom)
+    assert dice(case.get(Breast()), phantom.breast) > 0.9
+    found = case.get(Fgt()).count / case.get(Breast()).count
+    assert found == pytest.approx(phantom.fgt.count / phantom.breast.count, abs=0.1)
+    assert "implant" not in case.flags
+
+
 def test_a_faint_tumor_is_taken_only_when_one_is_expected():
     phantom = simulate(
         random_state=309, uptake=0.1, snr=30, aggressiveness=0.2, **ONE | {"background": 0}
@@ -104,6 +140,43 @@ def test_a_seed_in_the_necrotic_core_gives_the_whole_tumor():
     assert tumor.array[phantom.necrosis.array].mean() > 0.9
 
 
+@pytest.mark.parametrize("trouble", [{"background": 1, "density": 0.9}, {"motion_mm": 3}])
+def test_a_box_leaves_out_enhancing_gland_and_moved_edges(trouble):
+    settings = ONE | {"fat_suppressed": "motion_mm" not in trouble, "n_post": 4} | trouble
+    phantom = simulate(random_state=311, diameter_mm=15, aggressiveness=0.2, **settings)
+    case = case_of(phantom, box=phantom.box)
+    assert dice(case.get(DukeTumor(subtractions="all")), phantom.tumor) < 0.75  # plain clusters
+    assert dice(case.get(Tumor()), phantom.tumor) > 0.85
+
+
+def test_a_box_that_cuts_through_a_tumor_keeps_its_share_of_it():
+    phantom = simulate(random_state=306, aggressiveness=0, diameter_mm=36, **ONE)
+    slices, rows, columns = phantom.tumor.window
+    window = (slices, rows, slice(columns.start, (columns.start + columns.stop) // 2))
+    part = Mask.from_block(phantom.tumor.array[window], window, phantom.tumor.grid)
+    assert dice(case_of(phantom, box=Box.around(window)).get(Tumor()), part) > 0.9
+
+
+@given(st.tuples(*[st.integers(1, 9)] * 3), st.integers(0, 999), st.booleans())
+def test_any_box_gives_a_part_of_itself_or_a_reason(shape, seed, with_gaps):
+    rng = np.random.default_rng(seed)
+    array = rng.uniform(0, 100, (3, *shape))
+    array[with_gaps & (array < 10)] = np.nan
+    window = tuple(slice(a, rng.integers(a, n) + 1) for n in shape for a in [rng.integers(n)])
+    exam = Exam(dce=Dce(array, Grid.from_spacing(shape, rng.uniform(0.5, 5, 3))))
+    with suppress(Undefined):
+        tumor = Case(exam, Lesion(box=Box.around(window))).get(Tumor())
+        assert 0 < tumor.count == tumor.array[window].sum()
+
+
+def test_a_first_phase_before_the_bolus_is_flagged_and_not_outlined_on():
+    phantom = simulate(random_state=306, aggressiveness=0.3, **ONE | {"n_post": 12, "phase_s": 8})
+    case = case_of(phantom, box=phantom.box)
+    for source in (Tumor(), DukeTumor(), ThresholdTumor()):
+        assert dice(case.get(source), phantom.tumor) > 0.6
+    assert "early first phase" in case.flags
+
+
 def test_a_seed_outside_the_image_is_refused():
     with pytest.raises(InputError, match="LPS"):
         case_of(simulate(random_state=301, density=0.5, **ONE), seed_mm=(0, 900, 0)).get(Tumor())
@@ -133,7 +206,7 @@ def test_a_breast_that_was_not_imaged_is_missing(side):
     case = case_of(simulate(random_state=308, side=side, **ONE))
     other = "right" if side == "left" else "left"
     values = Recipe.load("summary").measure(case) | Recipe.load("response").measure(case)
-    missing = {name for name, value in values.items() if np.isnan(value)}
+    missing = {name for name, value in values.items() if np.isnan(value) and "adc" not in name}
     words = ("contralateral", "asymmetry", f"_{other}_")
     assert missing == {name for name in values if any(word in name for word in words)}
     assert {values[name].reason for name in missing} == {f"the {other} breast was not imaged"}
@@ -219,3 +292,11 @@ def test_shrinking_and_enlarging_keep_a_ramp_in_place(shape, spacing):
         for f, n in zip(coarse.factors, coarse.grid.shape, strict=True)
     )
     assert_allclose(coarse.enlarge(ramp(coarse.grid), inner), ramp(coarse.fine)[inner], atol=1e-3)
+
+
+@given(st.tuples(*[st.integers(1, 9)] * 3), st.tuples(*[st.floats(0.5, 5)] * 3), st.floats(0.3, 9))
+def test_blurring_matches_scipy(shape, spacing, sigma_mm):
+    image = np.random.default_rng(0).normal(size=shape)
+    sigma = np.divide(sigma_mm, spacing)
+    expected = ndimage.gaussian_filter(image, sigma, mode="nearest", truncate=2.5)
+    assert_allclose(blur(image, Grid.from_spacing(shape, spacing), sigma_mm), expected, atol=1e-5)

@@ -15,6 +15,7 @@ from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.intensity import first_order
 from lobule.features.sources.tissues import Breast, OneSide
+from lobule.imaging.kinetics.curves import subtraction
 from lobule.schema import Feature, Missing
 
 _STATISTICS = {
@@ -147,9 +148,10 @@ class Response:
         dce = case.dce
         if not region.count:
             return dict.fromkeys(_STATISTICS, Missing("the region is empty")) | {"volume": 0.0}
-        rise = dce.phase(1).inside(region) - dce.phase(0).inside(region)
+        pre, post = (image[region.window][region.array[region.window]] for image in dce.array[:2])
+        rise = subtraction(pre, post)
         if self.relative:
-            rise /= case.get(_MedianSignal(self.breast))
+            rise = rise.astype(float) / case.get(_MedianSignal(self.breast))
         return subtraction_statistics(rise) | {"volume": region.volume_mm3}
 
 
@@ -177,8 +179,8 @@ def subtraction_statistics(values: NDArray[np.floating]) -> Values:
     highest = np.sort(np.partition(values, n - five)[n - five :])
     return {name: moments[name] for name in ("mean", "skewness", "maximum")} | {
         "sd": math.sqrt(moments["variance"] * n / (n - 1)) if n > 1 else Missing("it is one voxel"),
-        "top_1_percent": float(highest[-one:].mean()),
-        "top_5_percent": float(highest.mean()),
+        "top_1_percent": float(highest[-one:].mean(dtype=float)),
+        "top_5_percent": float(highest.mean(dtype=float)),
     }
 
 

@@ -10,11 +10,11 @@ _SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
 
 
 def largest_piece(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return the largest piece of a region that is not empty. Corners connect."""
+    """Return the largest piece of a region. Corners connect, and an empty region stays empty."""
     from scipy.ndimage import label
 
-    pieces, _ = label(region, np.ones((3,) * region.ndim))
-    return pieces == np.bincount(pieces[region]).argmax()
+    pieces, count = label(region, np.ones((3,) * region.ndim))
+    return pieces == np.bincount(pieces[region]).argmax() if count else region
 
 
 class Boundary:

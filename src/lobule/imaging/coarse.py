@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
+from lobule import kernels
 from lobule.core import Grid, Window
 
 Image = NDArray[np.floating]
@@ -62,18 +63,9 @@ class Coarse:
             np.clip((np.arange(part.start, part.stop) - (factor - 1) / 2) / factor, 0, size - 1)
             for part, factor, size in zip(window, self.factors, self.grid.shape, strict=True)
         ]
-        block = array[tuple(slice(int(at[0]), int(at[-1]) + 2) for at in places)].astype(np.float32)
-        for axis in (2, 1, 0):
-            share, low = np.modf(places[axis] - int(places[axis][0]))
-            if self.factors[axis] == 1:
-                block = block.take(low.astype(int), axis)
-                continue
-            steps = np.diff(block, axis=axis, append=block.take([-1], axis))
-            steps = steps.take(low.astype(int), axis)
-            steps *= share.astype(np.float32).reshape(-1, *(1,) * (2 - axis))
-            block = block.take(low.astype(int), axis)
-            block += steps
-        return block
+        block = array[tuple(slice(int(at[0]), int(at[-1]) + 2) for at in places)]
+        within = ((at - int(at[0])).astype(np.float32) for at in places)
+        return kernels.smoothing.interpolate(np.array(block, np.float32, order="C"), *within)
 
     def slabs(self, region: Region) -> Iterator[Window]:
         """Cover a coarse region with fine windows, each small enough to work on in floats."""
@@ -115,9 +107,13 @@ def relative(inner: Window, outer: Window) -> Window:
 
 
 def blur(image: NDArray[Any], grid: Grid, sigma_mm: float) -> Image:
-    """Smooth with a Gaussian."""
-    sigma = sigma_mm / np.array(grid.spacing_mm)
-    return ndimage.gaussian_filter(image, sigma, output=np.float32, mode="nearest", truncate=2.5)
+    """Smooth with a Gaussian, cut off at 2.5 SD. It is several times quicker than SciPy's."""
+    weights = []
+    for sigma in sigma_mm / np.array(grid.spacing_mm):
+        reach = int(2.5 * sigma + 0.5)
+        bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+        weights.append((bell / bell.sum()).astype(np.float32))
+    return kernels.smoothing.correlate(np.require(image, np.float32, ["C", "W"]), *weights)
 
 
 def local_mean(image: Image, where: Region, grid: Grid, sigma_mm: float) -> Image:
@@ -136,9 +132,3 @@ def ball(grid: Grid, radius_mm: float) -> Region:
     reach = (1.001 * radius_mm / np.array(grid.spacing_mm)).astype(int)
     offsets = np.indices(2 * reach + 1).T - reach
     return 1.001 * radius_mm >= np.linalg.norm(offsets * grid.spacing_mm, axis=-1).T
-
-
-def largest_piece(region: Region) -> Region:
-    """Keep the largest set of voxels that touch. An empty region stays empty."""
-    pieces, count = ndimage.label(region, TOUCHING)
-    return pieces == np.bincount(pieces[region]).argmax() if count else region

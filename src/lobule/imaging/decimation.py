@@ -58,12 +58,12 @@ def labelled_bands(
 
     start = np.maximum(np.floor(low * step), 0).astype(int)
     near = image.array[tuple(map(slice, start, np.ceil(high * step).astype(int) + 1))]
-    offset = low * step - start
+    scale, offset = np.diag(step), low * step - start
     values = affine_transform(
-        near.astype(float), step, offset, shape, order=int((step < 1).any()), mode="nearest"
+        near.astype(float), scale, offset, shape, order=int((step < 1).any()), mode="nearest"
     )
     placed = affine_transform(
-        labels.array, step, low * step - first, shape, order=0, mode="grid-constant"
+        labels.array, scale, low * step - first, shape, order=0, mode="grid-constant"
     )
     for level in range(1, levels + 1):
         bands = pywt.dwtn(values, wavelet, "periodization", axes)

@@ -1,4 +1,4 @@
-"""Sums and counts over the neighbours of a region's voxels."""
+"""Sums over the neighbours of a region's voxels."""
 
 from typing import Any
 
@@ -31,18 +31,3 @@ def block_sums(image: Array, mask: Array) -> Array:
                     sums[voxel] = across[x] + across[x + 1] + across[x + 2]
                     voxel += 1
     return sums
-
-
-@kernel
-def pooled_pairs(grid: Array, offsets: Array, steps: Array, n_levels: int) -> Array:
-    """Count (level, level) pairs from each offset of a flat, padded grid; level 0 is outside.
-
-    The counting of all texture matrices at once takes several times as long, which tells on the
-    millions of voxels of a tissue.
-    """
-    counts = np.zeros((n_levels + 1, steps.size, n_levels + 1), np.uint32)
-    for offset in offsets:
-        rows = counts[grid[offset]]
-        for direction in range(steps.size):
-            rows[direction, grid[np.uint64(offset + steps[direction])]] += 1
-    return counts

@@ -12,7 +12,8 @@ from lobule.errors import Undefined
 from lobule.features.case import Case
 from lobule.features.duke.voxels import MAPS, DukeRegion, Floats, Voxels, feature
 from lobule.features.texture.discretize import Bins
-from lobule.features.texture.glcm import GLCM, cooccurrence, glcm_statistics
+from lobule.features.texture.glcm import GLCM, glcm_statistics
+from lobule.features.texture.region import Region
 from lobule.schema import Feature, Missing
 
 Levels = Annotated[int, Interval(ge=2, le=1024)]
@@ -118,8 +119,6 @@ class DukeTexture:
 
 def _count_pairs(voxels: Voxels, values: Floats, n_levels: int, pairs: str) -> NDArray[np.int64]:
     """Return the pooled matrix. A voxel without a value counts as one outside the region."""
-    from lobule.kernels.neighbors import pooled_pairs
-
     known = np.isfinite(values)
     if not known.any():
         raise Undefined("the region holds no voxel with a value")
@@ -132,15 +131,11 @@ def _count_pairs(voxels: Voxels, values: Floats, n_levels: int, pairs: str) -> N
     (zero,), _ = bins.levels([0], span)
     levels = np.zeros(values.size, np.uint16)
     levels[known] = bins.levels(kept, span)[0]
+    layout = voxels.layout
     if pairs == "box":
         box = voxels.image(levels)
-        return cooccurrence(np.where(box, box, zero), n_levels).sum(axis=0)
-    layout = voxels.layout
-    grid = np.zeros_like(layout.grid)
-    grid[layout.offsets] = levels
-    counts = pooled_pairs(grid, layout.offsets, layout.directions @ layout.strides, n_levels)
-    one_way = counts.sum(axis=1, dtype=np.int64)[1:]
-    matrix = one_way[:, 1:] + one_way[:, 1:].T
-    if pairs == "outward":  # each voxel's other neighbours are outside
-        matrix[:, zero - 1] += 2 * one_way.sum(axis=1) - matrix.sum(axis=1)
-    return matrix
+        layout, levels = Region(np.ones(box.shape, bool)), np.where(box, box, zero).ravel()
+    counts = layout.neighbors(levels, n_levels)  # column 0: neighbours outside, or without a value
+    if pairs == "outward":
+        counts[:, zero] += counts[:, 0]
+    return counts[:, 1:]

@@ -17,7 +17,15 @@ class TracedBreasts:
         from lobule.imaging.segment.breast import Breasts
         from lobule.imaging.segment.overview import Overview
 
-        return Breasts.traced(Overview.of(case.dce, case.exam.tissues.get("breast")))
+        breasts = Breasts.traced(Overview.of(case.dce, case.exam.tissues.get("breast")))
+        if breasts.implants is not None:
+            volume_ml = breasts.implants.sum() * breasts.view.grid.voxel_mm3 / 1000
+            case.flags["implant"] = (
+                f"About {volume_ml:.0f} ml that is even, rounded and does not enhance was taken "
+                "for an implant, and is no part of the breast or its gland. If that is wrong, "
+                "give a breast mask."
+            )
+        return breasts
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Phases and the maps made from them. Phase 0 is before contrast, and -1 the last."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
+
+import numpy as np
 
 from lobule.core import Volume
 from lobule.errors import Undefined
@@ -29,7 +32,7 @@ class Subtraction:
 
     def compute(self, case: Case) -> Volume:
         dce = case.dce
-        return Volume(curves.subtraction(dce.array[0], dce.phase(self.phase).array), dce.grid)
+        return _by_slice(curves.subtraction, dce.phase(0), dce.phase(self.phase))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +44,7 @@ class PercentEnhancement:
 
     def compute(self, case: Case) -> Volume:
         dce = case.dce
-        post = dce.phase(self.phase).array
-        return Volume(curves.percent_enhancement(dce.array[0], post), dce.grid)
+        return _by_slice(curves.percent_enhancement, dce.phase(0), dce.phase(self.phase))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,5 +60,13 @@ class Ser:
         early, late = dce.phase(self.early_phase), dce.phase(self.late_phase)
         if (self.late_phase - self.early_phase) % len(dce.array) == 0:
             raise Undefined("SER needs an early and a late phase, and here they are the same")
-        ser = curves.signal_enhancement_ratio(dce.array[0], early.array, late.array)
-        return Volume(ser, dce.grid)
+        return _by_slice(curves.signal_enhancement_ratio, dce.phase(0), early, late)
+
+
+def _by_slice(formula: Callable[..., np.ndarray], *phases: Volume) -> Volume:
+    """Work out a map in pieces that stay in the cache, with no temporary as large as the exam."""
+    grid, dtype = phases[0].grid, np.result_type(phases[0].array, np.float32)
+    array = np.empty(grid.shape, dtype)
+    for index in range(len(array)):
+        array[index] = formula(*(phase.array[index] for phase in phases))
+    return Volume(array, grid)

@@ -3,7 +3,7 @@
 They work in the lesion's box, or without one in a box round what `Tumor` finds.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Interval
@@ -11,7 +11,6 @@ from annotated_types import Interval
 from lobule.core import Dce, Mask
 from lobule.features.case import Case
 from lobule.features.sources.regions import Tumor, box_around
-from lobule.imaging.segment.tumor import tumor_in_box
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,20 +36,21 @@ class SpectralContour:
 class DukeTumor:
     """Saha's tumor: the more enhancing of two fuzzy clusters, with its specks and holes.
 
-    The clusters are of the "first" subtraction, or of "all" of them.
+    The clusters are of the "first" subtraction that shows contrast, or of "all" of them.
     """
 
     subtractions: Literal["first", "all"] = "first"
 
     def compute(self, case: Case) -> Mask:
+        from lobule.imaging.segment.tumor import clustered_tumor, enhanced_phase
+
         found = case.get(Tumor())
         if case.lesion.mask is not None:
             return found
         box = _upright_box(case, found)
-        if self.subtractions == "first":
-            box = replace(box, array=box.array[:2], times_s=None)
-        whole = tuple(slice(0, n) for n in box.grid.shape)
-        return tumor_in_box(box, whole, clean=False).padded(found.grid)
+        every = list(range(1, box.n_post + 1))
+        phases = [enhanced_phase(box, 1)] if self.subtractions == "first" else every
+        return clustered_tumor(box, phases).padded(found.grid)
 
 
 def _upright_box(case: Case, found: Mask) -> Dce:

@@ -14,12 +14,12 @@ from lobule.features.sources.anatomy import RankedCandidates, TracedBreasts
 from lobule.features.sources.motion import Shifts
 from lobule.features.sources.restriction import DiffusionTumor
 from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
-from lobule.imaging.segment.tumor import tumor_in_box
 
 if TYPE_CHECKING:
     from lobule.imaging.segment.detect import Candidate
 
 _WEAK_PERCENT = 30
+_EARLY_SHARE = 0.25  # of the peak enhancement
 _BOX_MARGIN_MM = 3.0
 _MAX_SHOWN = 5
 _RIVAL_SHARE = 0.4  # of the dominant candidate's score
@@ -43,6 +43,8 @@ class Tumor:
         if lesion.mask is not None:
             tumor = lesion.mask
         elif lesion.box is not None:
+            from lobule.imaging.segment.tumor import tumor_in_box
+
             tumor = tumor_in_box(dce, lesion.box.window(dce.grid), clean=self.clean)
         else:
             try:
@@ -128,8 +130,11 @@ def box_around(tumor: Mask) -> Window:
 
 
 def _first_subtraction(case: Case, window: Window) -> Volume:
+    """Return the first subtraction that shows contrast in the window."""
+    from lobule.imaging.segment.tumor import enhanced_phase
+
     dce = case.dce.crop(window)
-    return Volume(subtraction(dce.array[0], dce.array[1]), dce.grid)
+    return Volume(subtraction(dce.array[0], dce.array[enhanced_phase(dce, 1)]), dce.grid)
 
 
 def _is_hinted(case: Case) -> bool:
@@ -185,11 +190,17 @@ def _seeded(case: Case, seed_mm: tuple[float, float, float]) -> Mask:
 
 def _flag_doubts(case: Case, tumor: Mask) -> None:
     curve = np.nan_to_num(case.dce.inside(tumor)).mean(axis=1)
-    peak = percent_enhancement(curve[:1], curve[1:]).max()
-    if peak < _WEAK_PERCENT:
+    rise = percent_enhancement(curve[:1], curve[1:])
+    if (peak := rise.max()) < _WEAK_PERCENT:
         case.flags["weak enhancement"] = (
             f"The region enhances by only {peak:.0f} %. Check that it lies on the tumor, that "
             "slices were counted in stored order, and that the first phase is before contrast."
+        )
+    elif rise[0] < _EARLY_SHARE * peak:
+        case.flags["early first phase"] = (
+            f"The tumor enhances by {rise[0]:.0f} % in the first phase and by {peak:.0f} % later, "
+            "so the contrast had barely arrived. SER and all else that reads the first phase "
+            "cannot be compared with exams in which it comes after a minute or two."
         )
     edges = zip(tumor.window, tumor.grid.shape, strict=True)
     if any(size > 1 and (part.start == 0 or part.stop == size) for part, size in edges):

@@ -49,7 +49,7 @@ class Fgt:
     tumor: Source[Mask] = field(default_factory=Tumor)
 
     def compute(self, case: Case) -> Mask:
-        fgt = case.exam.tissues.get("fgt") or self._computed(case)
+        fgt = case.exam.tissues.get("fgt") or case.get(_WholeFgt(self.method))
         with suppress(Undefined):
             tumor = case.get(self.tumor)
             array = fgt.array.copy()
@@ -57,7 +57,14 @@ class Fgt:
             return Mask(array, fgt.grid)
         return fgt
 
-    def _computed(self, case: Case) -> Mask:
+
+@dataclass(frozen=True)
+class _WholeFgt:
+    """The gland with any tumor in it, which an exam's lesions and readers share."""
+
+    method: str
+
+    def compute(self, case: Case) -> Mask:
         from lobule.imaging.segment.fgt import clustered_fgt
 
         dce, t1 = case.dce, case.exam.t1

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from lobule import kernels
 from lobule.features.texture.discretize import MAX_LEVELS
-from lobule.features.texture.region import Region
 from lobule.schema import Missing
 
 GLCM = {
@@ -45,15 +44,6 @@ FLAT_VALUES = {"Correlation": 1.0, "Imc1": 0.0, "MCC": 0.0}
 
 ONE_LEVEL = Missing("the region has a single grey level")
 NO_PAIRS = Missing("no two voxels of the region touch")
-
-
-def cooccurrence(levels: NDArray[Any], n_levels: int, *, planar: bool = False) -> NDArray[np.int32]:
-    """Return the symmetric matrices, (direction, level, level), of a 2D or 3D image of levels.
-
-    Level 0 is outside, and both voxels of a pair are inside. Sum over axis 0 to pool directions.
-    """
-    inside = levels > 0
-    return Region(inside, planar=planar).count(levels[inside], n_levels).pairs
 
 
 def glcm_statistics(

@@ -80,9 +80,11 @@ def cam_cm(
     if len(bright) < _MIN_VOXELS:
         raise Undefined(f"CAM-CM needs {_MIN_VOXELS} enhancing voxels; found {len(bright)}")
     shapes = _principal_shapes(bright, n_sources - 1)
-    centers, posteriors = _cluster(shapes, random_state)
+    centers, nearest, posteriors = _cluster(shapes, random_state)
     corners, margin = find_corners(centers, n_sources)
-    sources = np.array([_corner_curve(bright, posteriors, corner) for corner in corners])
+    sources = np.array(
+        [_corner_curve(bright[nearest == k], posteriors[nearest == k]) for k in corners]
+    )
     sources = sources[np.argsort(sources @ np.arange(data.shape[1]) / sources.sum(axis=1))]
     keps = np.full(n_sources, np.nan)
     if times_s is not None:
@@ -126,8 +128,11 @@ def _principal_shapes(curves: NDArray[np.float64], n_dimensions: int) -> NDArray
 
 def _cluster(
     shapes: NDArray[np.float64], random_state: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Fit a Gaussian mixture, seeded by fuzzy c-means; return its centres and posteriors."""
+) -> tuple[NDArray[np.float64], NDArray[np.intp], NDArray[np.float64]]:
+    """Fit a Gaussian mixture, seeded by fuzzy c-means.
+
+    Return its centres, each point's likeliest one (-1 if that is all but empty) and its posterior.
+    """
     from scipy.special import softmax
 
     scale = shapes.std(axis=0)
@@ -140,9 +145,14 @@ def _cluster(
     for _ in range(_EM_STEPS):
         means, log_density = _gaussians(terms, posteriors, len(scale))
         posteriors = softmax(log_density @ terms, axis=0)
-    posteriors = softmax(log_density @ _quadratic_terms(points), axis=0)
-    populated = np.bincount(posteriors.argmax(axis=0), minlength=count) >= 3
-    return means[populated] * scale, posteriors[populated].T
+    nearest, highest = np.empty(len(points), np.intp), np.empty(len(points))
+    for start in range(0, len(points), _MAX_CLUSTERED):
+        part = slice(start, start + _MAX_CLUSTERED)
+        posteriors = softmax(log_density @ _quadratic_terms(points[part]), axis=0)
+        nearest[part], highest[part] = posteriors.argmax(axis=0), posteriors.max(axis=0)
+    populated = np.bincount(nearest, minlength=count) >= 3
+    numbers = np.where(populated, populated.cumsum() - 1, -1)
+    return means[populated] * scale, numbers[nearest], highest
 
 
 def _quadratic_terms(points: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -171,11 +181,11 @@ def _gaussians(
 
 
 def _corner_curve(
-    curves: NDArray[np.float64], posteriors: NDArray[np.float64], corner: int
+    curves: NDArray[np.float64], posteriors: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    weights = posteriors[:, corner]
-    pure = weights > _PURE if weights.max() > _PURE else posteriors.argmax(axis=1) == corner
-    return np.average(curves[pure], axis=0, weights=weights[pure])
+    """Return the mean of a cluster's purest curves, or of all if none is pure."""
+    pure = posteriors > (_PURE if posteriors.max() > _PURE else 0)
+    return np.average(curves[pure], axis=0, weights=posteriors[pure])
 
 
 def _fit_tissues(

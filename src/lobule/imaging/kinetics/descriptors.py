@@ -12,6 +12,7 @@ from lobule.imaging.kinetics.curves import percent_enhancement
 _DARK = 0.1003  # of the region's median; off a round ratio, which whole-number signals would hit
 _VOXELS_PER_PROTOTYPE = 80
 _MAX_PROTOTYPES = 64
+_MAX_CLUSTERED = 50_000
 _ICA_STARTS = 32
 
 
@@ -31,7 +32,11 @@ def enhancement_curves(
 
 
 def prototypes(curves: NDArray[np.float64], random_state: int = 0) -> NDArray[np.float64]:
-    """Return one fuzzy c-means centre for every 80 (voxel, phase) curves: from 2 to 64."""
+    """Return one fuzzy c-means centre for every 80 (voxel, phase) curves: from 2 to 64.
+
+    Of more than 50,000 curves, an even sample is clustered.
+    """
+    curves = curves[:: 1 + (len(curves) - 1) // _MAX_CLUSTERED]
     count = min(max(len(curves) // _VOXELS_PER_PROTOTYPE, 2), _MAX_PROTOTYPES)
     return fuzzy_c_means(curves, count, random_state=random_state).centers
 

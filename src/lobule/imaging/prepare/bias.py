@@ -7,7 +7,7 @@ from lobule.core.itk import to_sitk
 from lobule.errors import Undefined
 from lobule.imaging.coarse import Coarse, finite, voxels
 
-_SAMPLES = 12_000
+_SAMPLES = 4_000
 _ITERATIONS = (20, 15, 10)
 
 

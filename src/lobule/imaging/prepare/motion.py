@@ -13,6 +13,7 @@ from lobule.imaging.coarse import Coarse, Image, Region, blur, voxels
 
 _SURROUNDINGS_MM = 25.0
 _MAX_SHIFT_MM = 15.0
+_MAX_BLOCKS = 500_000  # foci far apart would otherwise cost as much as a whole exam
 _MAX_POINTS = 6000
 _MIN_CORRELATION = 0.25
 
@@ -80,7 +81,8 @@ def measure_motion(dce: Dce, lesion: Mask) -> NDArray[np.float64]:
     The lesion itself is left out: it changes too much to be matched.
     """
     grid = dce.grid.crop(dce.grid.widen(lesion.window, voxels(dce.grid, _SURROUNDINGS_MM)))
-    coarse = Coarse(grid.upright("axial"), 1.8)
+    block_mm = max(1.8, (np.prod(grid.shape) * grid.voxel_mm3 / _MAX_BLOCKS) ** (1 / 3))
+    coarse = Coarse(grid.upright("axial"), block_mm)
     phases = dce.on(coarse.fine).array
     near = blur(coarse.shrink(lesion.on(coarse.fine).array), coarse.grid, 2) > 0.1
     matcher = Matcher(coarse.shrink(phases[1]), coarse.grid, ~near)

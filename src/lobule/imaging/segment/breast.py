@@ -1,6 +1,6 @@
 """The breasts: all that lies in front of the chest wall, and which side it is on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -11,6 +11,7 @@ from scipy import ndimage
 from lobule.core import Grid, Mask
 from lobule.errors import Undefined
 from lobule.imaging.coarse import TOUCHING, Image, Region
+from lobule.imaging.segment.implants import find_implants
 from lobule.imaging.segment.overview import Overview
 from lobule.imaging.segment.wall import trace_wall, two_lines
 
@@ -23,10 +24,14 @@ _WIDE_MM = 270.0  # a body this wide is seen on both sides, breasts or no breast
 
 @dataclass(frozen=True, eq=False)
 class Breasts:
-    """The breasts of an overview, in front of `wall_mm`: a (slice, column) map."""
+    """The breasts of an overview, in front of `wall_mm`: a (slice, column) map.
+
+    `implants` are no part of them. They are None if there are none, or if the user gave the mask.
+    """
 
     view: Overview
     wall_mm: Image
+    implants: Region | None = None
 
     @classmethod
     def traced(cls, view: Overview) -> Self:
@@ -37,7 +42,8 @@ class Breasts:
         wall = trace_wall(view)
         seen = np.where(np.isfinite(view.skin_mm), wall, wall.max())
         front = ndimage.gaussian_filter1d(seen.min(axis=1), 20 / view.grid.spacing_mm[0])
-        breasts = cls(view, np.minimum(wall, front[:, None] + _FLANK_MM))
+        wall = np.minimum(wall, front[:, None] + _FLANK_MM)
+        breasts = cls(view, wall, find_implants(view, wall))
         if not breasts.region.any():
             raise Undefined("no breast was found in front of the chest wall")
         return breasts
@@ -46,7 +52,7 @@ class Breasts:
         """Return the breasts in front of Aghaei's two lines, which need both of them."""
         if self.midline is None:
             raise Undefined("the two-line chest wall needs both breasts")
-        return Breasts(self.view, two_lines(self.view, self.midline))
+        return replace(self, wall_mm=two_lines(self.view, self.midline))
 
     @cached_property
     def behind_mm(self) -> Image:
@@ -72,7 +78,10 @@ class Breasts:
         share = np.minimum(self.view.occupancy, ahead)
         pieces, _ = ndimage.label(share > 0.5, TOUCHING)
         sizes = np.bincount(pieces[pieces > 0], minlength=1)
-        return np.where(((sizes >= 0.15 * sizes.max())[pieces]) | (pieces == 0), share, 0)
+        kept = (sizes >= 0.15 * sizes.max())[pieces] | (pieces == 0)
+        if self.implants is not None:  # with the muscle behind them, which has no edge to trace
+            kept &= ~np.logical_or.accumulate(self.implants, axis=1)
+        return np.where(kept, share, 0)
 
     @cached_property
     def region(self) -> Region:

@@ -19,7 +19,7 @@ MAX_VOXELS = 10_000_000
 
 _CHANNELS = 3
 _LANDMARKS = 256
-_CHUNK = 4096  # voxels whose affinities are held at once
+_CHUNK = 512  # voxels whose affinities are held at once
 _RIDGE = 0.5  # added to the Gaussians' variances, or the inner one would cling to one habitat
 _TOP_SPEED = 3.0  # the fastest voxel sets the level set's time step
 _STEPS_PER_FIT = 10
@@ -33,8 +33,6 @@ def spectral_embedding(curves: Floats) -> Floats:
     The affinity is exp(-d^2 / 2 s^2), with s the root mean square of the distances d. It solves
     W v = lambda D v among evenly spread voxels, and Nystrom's formula extends v to the rest.
     """
-    from scipy.special import softmax
-
     spread = np.sqrt(2 * curves.var(axis=0).sum())
     if not spread > 0:
         raise Undefined("all voxels of the box have the same curve")
@@ -48,16 +46,39 @@ def spectral_embedding(curves: Floats) -> Floats:
     values, vectors = np.linalg.eigh(affinity / np.outer(roots, roots))
     leading = np.flatnonzero(values > 1e-9)[-2::-1][:_CHANNELS]
     basis = vectors[:, leading] / roots[:, None]
-    chunks = np.split(points, range(_CHUNK, len(points), _CHUNK))
-    embedded = np.concatenate([softmax(each @ marks.T - halves, axis=1) @ basis for each in chunks])
+    embedded = _weighted_means(points, marks, basis)
     return (embedded - embedded.mean(axis=0)) / embedded.std(axis=0)
+
+
+def _weighted_means(points: Floats, marks: Floats, values: Floats) -> Floats:
+    """Return, for each point, the mean of the marks' values, weighted by its affinity to them."""
+    slopes = np.c_[marks, -(marks**2).sum(axis=1) / 2].astype(np.float32)
+    values = np.c_[values, np.ones(len(values))].astype(np.float32)
+    sums = np.empty((len(points), values.shape[1]))
+    for start in range(0, len(points), _CHUNK):
+        part = points[start : start + _CHUNK]
+        weights = slopes @ np.vstack([part.T, np.ones(len(part))], dtype=np.float32)
+        weights -= weights.max(axis=0)
+        sums[start : start + _CHUNK] = np.exp(weights, out=weights).T @ values
+    return sums[:, :-1] / sums[:, -1:]
 
 
 def edge_map(channels: Floats, spacing: Floats) -> Floats:
     """Return 1 / (1 + l / mean l), with l the top eigenvalue of the channels' gradient tensor."""
-    gradients = np.stack([_gradient(each, spacing) for each in channels], axis=-1)
-    top = np.linalg.eigvalsh(np.einsum("i...c,j...c->...ij", gradients, gradients))[..., -1]
+    gradients = np.array([_gradient(each, spacing) for each in channels])
+    top = np.array([_top_eigenvalue(part) for part in np.moveaxis(gradients, 2, 0)])
     return 1 / (1 + top / top.mean())
+
+
+def _top_eigenvalue(gradients: Floats) -> Floats:
+    """Solve the characteristic cubic of the tensors of (channel, axis, ...) gradients."""
+    (a, b, c), (_, d, e), (_, _, f) = np.einsum("ci...,cj...->ij...", gradients, gradients)
+    mean = (a + d + f) / 3
+    a, d, f = a - mean, d - mean, f - mean
+    spread = np.sqrt((a * a + d * d + f * f + 2 * (b * b + c * c + e * e)) / 6)
+    determinant = a * (d * f - e * e) - b * (b * f - c * e) + c * (b * e - c * d)
+    cosine = np.clip(determinant / (2 * spread**3 + 1e-300), -1, 1)
+    return mean + 2 * spread * np.cos(np.arccos(cosine) / 3)
 
 
 def spectral_contour(dce: Dce, start: Mask, smoothness: float) -> Mask:

@@ -152,37 +152,27 @@ class _Search:
 
     def _judge(self, blob: Blob, peak: NDArray[np.intp], *, tight: bool) -> Candidate | None:
         """Describe a blob, unless it is a vessel, skin, a nipple, a lymph node or in the chest."""
-        view, window, region = self.breasts.view, blob.window, blob.region
+        window, region = blob.window, blob.region
         whole = with_necrosis(region, self.pre[window])
         volume_mm3 = int(whole.sum()) * self.grid.voxel_mm3
         solidity = float(blur(whole.astype(np.float32), self.grid, _SOLID_MM).max())
         is_vessel = solidity < min(0.85 * _solidity_of_ball(volume_mm3), 0.72)
-        is_skin_or_nipple = np.median(view.depth_mm[window][region]) < 4.5
-        is_in_chest = (self.breasts.behind_mm[window][region] > 0).mean() > 0.4
         outlying = self._outlying(peak)
-        if solidity < _MIN_SOLIDITY + 0.25 * outlying or is_vessel:
+        if solidity < _MIN_SOLIDITY + 0.25 * outlying or is_vessel or self._is_misplaced(blob):
             return None
-        if is_skin_or_nipple or is_in_chest:
+        pre, rise, ser, brightest_near = self._kinetics_of_blob(blob)
+        # What motion is left brings bright skin or gland over dark fat, but makes nothing brighter.
+        moved = solidity < 0.85 and pre + rise < 1.1 * brightest_near
+        if rise <= 0 or (moved and self.breasts.view.fat_suppressed):
             return None
 
         gland = self.gland.copy()
         gland[window] &= ~ndimage.maximum_filter(region, 3)
         gland_pre, gland_enhancement, gland_ser = self._kinetics_of_gland(gland)
-        # A median takes out the vessels that cross a patch of gland.
-        box = self.grid.crop(window).widen(Mask(region, self.grid.crop(window)).window, 1)
-        smooth = np.zeros(region.shape, np.float32)
-        smooth[box] = ndimage.median_filter(self.rise[window][box], 3)
-        bright = region & (smooth >= np.median(smooth[region]))
-        pre, rise = float(self.pre[window][bright].mean()), float(smooth[bright].mean())
-        # What motion is left brings bright skin or gland over dark fat, but makes nothing brighter.
-        moved = view.fat_suppressed and solidity < 0.85
-        moved = (
-            moved and pre + rise < 1.1 * ndimage.maximum_filter(self.pre[window], 5)[bright].mean()
-        )
-        if rise <= 0 or moved:
-            return None
-        ser = _ser(
-            *(float(np.median(each[window][bright])) for each in (self.rise, self.late_rise))
+        # The brighter part of any gland outdoes the rest, so a blob that is most of it needs more.
+        taken = 1 - np.count_nonzero(gland) / (np.count_nonzero(self.gland) or 1)
+        glandlike = np.interp(taken, (0.3, 0.6), (0, 1)) * np.interp(
+            volume_mm3, (25e3, 5e4), (0, 1)
         )
         # Over dark fat, any ghost would be a large share of the signal.
         enhancement = rise / max(pre, 0.7 * gland_pre, 0.2 * rise)
@@ -190,6 +180,7 @@ class _Search:
             (enhancement - gland_enhancement)
             + 0.5 * float(np.clip(ser - gland_ser - 0.2, -0.2, 0.4))
             + 0.7 * float(np.clip(0.35 - blob.background / blob.level, -0.2, 0.2))
+            - 0.25 * float(glandlike)
         )
         brightness = min(rise / max(gland_pre, 0.2 * rise) / enhancement, 1.5)  # against the gland
         weight = solidity**2 * brightness * (1 - 0.6 * outlying)
@@ -205,6 +196,27 @@ class _Search:
             score=float(np.clip(max(evidence - 0.28, evidence / 10), 0, 1.8)) ** 1.5
             * volume_mm3**0.5
             * weight,
+        )
+
+    def _is_misplaced(self, blob: Blob) -> bool:
+        """Say whether a blob lies in the skin, the nipple or the chest."""
+        depth_mm = self.breasts.view.depth_mm[blob.window][blob.region]
+        behind_mm = self.breasts.behind_mm[blob.window][blob.region]
+        return bool(np.median(depth_mm) < 4.5 or (behind_mm > 0).mean() > 0.4)
+
+    def _kinetics_of_blob(self, blob: Blob) -> tuple[float, float, float, float]:
+        """Return its brighter half's signal, rise and SER, and the highest signal beside that."""
+        grid = self.grid.crop(blob.window)
+        box = grid.widen(Mask(blob.region, grid).window, 2)
+        region = blob.region[box]
+        pre, rise, late_rise = (x[blob.window][box] for x in (self.pre, self.rise, self.late_rise))
+        smooth = ndimage.median_filter(rise, 3)  # less the vessels that cross a patch of gland
+        bright = region & (smooth >= np.median(smooth[region]))
+        return (
+            float(pre[bright].mean()),
+            float(smooth[bright].mean()),
+            _ser(float(np.median(rise[bright])), float(np.median(late_rise[bright]))),
+            float(ndimage.maximum_filter(pre, 5)[bright].mean()),
         )
 
     def _outlying(self, peak: NDArray[np.intp]) -> float:

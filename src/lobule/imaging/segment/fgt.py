@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from lobule.core import Dce, Grid, Mask, Volume
 from lobule.core.itk import to_sitk
@@ -41,6 +42,9 @@ class Gland:
         margin = _SKIN_MM + 4 * np.clip(1 + breasts.behind_mm / breasts.length_mm, 0, 1)
         room = np.minimum(view.depth_mm - margin, -breasts.behind_mm - _WALL_MM)
         room = np.minimum(room, (breasts.relative_thickness[:, None] - 0.25) * breasts.length_mm)
+        if breasts.implants is not None:  # its blurred edge can look like gland
+            apart_mm = ndimage.distance_transform_edt(~breasts.implants, view.grid.spacing_mm)
+            room = np.minimum(room, apart_mm - _WALL_MM)
         return np.where(breasts.region, room, np.minimum(room, -1))
 
     @cached_property
@@ -50,6 +54,7 @@ class Gland:
         if not inner.any():
             raise Undefined("the breast is too thin to hold gland")
         window = view.grid.widen(Mask(inner, view.grid).window, 2)
+        rim = (self.breasts.region & (view.depth_mm > 2) & (self.breasts.behind_mm < -2))[window]
         grid, inner, pre = view.grid.crop(window), inner[window], view.pre[window]
         sign = 1 if view.fat_suppressed else -1  # gland is the brighter, or the darker
 
@@ -57,6 +62,11 @@ class Gland:
         change = np.abs(blur(view.late[window] - pre, grid, 2.5))
         still = inner & (change < 0.05 * blur(pre, grid, 1.5))
         usual = sign * np.percentile(sign * pre[inner], 25)
+        # A very dense breast has its fat only round the gland, under the skin and on the chest.
+        if (rim & ~inner).any() and still[inner].mean() < 0.25:
+            outer = sign * np.percentile(sign * pre[rim & ~inner], 20)
+            if sign * (usual - outer * 1.7**sign) > 0:
+                usual, inner = outer, inner | rim
         is_fat = inner & (sign * (pre - usual * 1.4**sign) < 0)
         for _ in range(5):
             fat = local_mean(pre, is_fat | still, grid, 4)

@@ -24,10 +24,12 @@ from lobule.imaging.prepare.motion import Matcher
 from lobule.imaging.segment.overview import peak_phase
 
 SEED_REACH_MM = 4.0
+SHELL_MM = (2.5, 14.0)
+EDGE_SHARE = 0.33
+"""Where a lesion ends, from the gland's rise to its own. Its edge is often its weakest part."""
 
 _FIRST_REACH_MM = 24.0
 _MAX_REACH_MM = 120.0
-_SHELL_MM = (2.5, 14.0)
 _TIGHT = 0.7  # of the peak
 _VESSEL_RADIUS_MM = 1.6
 _CORE_REACH_MM = 15.0  # from a seed in a necrotic core to the rim
@@ -90,21 +92,23 @@ def _threshold(
         region = _thick_piece((rise > cut) & allowed, grid, near)
         if not region.any():
             break
-        shell = _within(region, grid, _SHELL_MM[1]) & ~_within(region, grid, _SHELL_MM[0]) & allowed
-        around = rise[shell][_alike(pre[shell], np.median(pre[region]), 1.35)]
-        # Where the surroundings are nearly all fat, fat is the background.
-        around = np.append(around, np.zeros(max(int(shell.sum() * 0.1) - around.size, 1)))
-        background = max(float(np.percentile(around, 75)), 0)
+        shell = _within(region, grid, SHELL_MM[1]) & ~_within(region, grid, SHELL_MM[0]) & allowed
+        background = gland_rise(pre, rise, region, shell)
         level = max(float(np.percentile(rise[region], 65)), 0.8 * peak)
         found = region, level, background
-        # A lesion's edge is often its weakest part, so the cut lies below half way.
-        previous, cut = (
-            cut,
-            max(background + 0.33 * (level - background), 0.4 * level, least * peak),
-        )
+        previous = cut
+        cut = max(background + EDGE_SHARE * (level - background), 0.4 * level, least * peak)
         if abs(cut - previous) < 0.02 * peak:
             break
     return found
+
+
+def gland_rise(pre: Image, rise: Image, lesion: Region, shell: Region) -> float:
+    """Return the upper quartile of the rise where a shell looks, before contrast, like a lesion."""
+    around = rise[shell][_alike(pre[shell], np.median(pre[lesion]), 1.35)]
+    # Where the surroundings are nearly all fat, fat is the background.
+    around = np.append(around, np.zeros(max(int(shell.sum() * 0.1) - around.size, 1)))
+    return max(float(np.percentile(around, 75)), 0)
 
 
 def _alike(signal: NDArray, usual: float | np.floating, factor: float) -> Region:
@@ -174,15 +178,21 @@ def start_from_seed(dce: Dce, seed_mm: ArrayLike) -> NDArray[np.float64]:
 
 def _subtract(pre: NDArray, post: NDArray, grid: Grid) -> tuple[Image, Image]:
     """Subtract, after undoing any shift, and calm the noise."""
-    pre, post = (finite(image) for image in (pre, post))
+    post = finite(post)
+    pre = moved_onto(finite(pre), post, grid)
+    return blur(pre, grid, 0.6), blur(post - pre, grid, 0.6)
+
+
+def moved_onto(pre: Image, post: Image, grid: Grid) -> Image:
+    """Return `pre`, shifted to where the tissue that does not enhance lies in `post`."""
     coarse = Coarse(grid, 1.8)
     before, after = coarse.shrink(pre), coarse.shrink(post)
     change = blur(after - before, coarse.grid, 2)
     calm = change <= 0.3 * change.max()
     shift = Matcher(after, coarse.grid, calm).shift_to_undo(before)
-    if shift is not None:
-        pre = ndimage.shift(pre, -shift * coarse.factors, order=1, mode="nearest")
-    return blur(pre, grid, 0.6), blur(post - pre, grid, 0.6)
+    if shift is None:
+        return pre
+    return ndimage.shift(pre, -shift * coarse.factors, order=1, mode="nearest")
 
 
 def with_necrosis(region: Region, pre: Image) -> Region:

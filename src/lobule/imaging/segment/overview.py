@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from lobule.core import Dce, Grid, Mask
 from lobule.errors import Undefined
-from lobule.imaging.coarse import Coarse, Image, Region, largest_piece, local_mean
+from lobule.imaging.boundary import largest_piece
+from lobule.imaging.coarse import Coarse, Image, Region, local_mean
 
 VOXEL_MM = 2.0
 PEAK_S = 110.0  # when a tumor stands out most from the gland
@@ -142,6 +143,8 @@ class Overview:
         """Whether anything is, before contrast, clearly brighter than the fat under the skin.
 
         Unsuppressed fat is the brightest tissue there is. Otherwise skin, gland and vessels are.
+        A very dense breast has gland where that fat should be: it enhances, and the darker tissue
+        round it, which is the suppressed fat, does so less.
         """
         fat = self.mounds & (self.depth_mm < 9)
         if not fat.any():
@@ -151,7 +154,14 @@ class Overview:
         front = (self.body & (self.rows_mm < self.torso_mm[:, None] + 4))[window]
         fat &= pre > 0.8 * local_mean(pre, fat, grid, 10)  # less any dark gland
         level = np.maximum(local_mean(pre, fat, grid, 10), 1e-20)
-        return bool(np.percentile(pre[front] / level[front], 99) > 1.45)
+        if np.percentile(pre[front] / level[front], 99) > 1.45:
+            return True
+        late = self.late[window]
+        darker = front & (self.depth_mm[window] > 2) & (np.maximum(pre, late) < level / 1.45)
+        if not darker.sum() > 0.02 * fat.sum() > 0:
+            return False
+        rise, darker_rise = (np.median(late[part] - pre[part]) for part in (fat, darker))
+        return bool(rise > max(0.06 * np.median(pre[fat]), 2 * darker_rise))
 
 
 def _outside_air(signal: Image, smoothed: Image, pre: Image, noise: float) -> Region:

@@ -7,7 +7,8 @@ from scipy import ndimage
 
 from lobule.core import Mask, Volume
 from lobule.errors import Undefined
-from lobule.imaging.coarse import TOUCHING, finite, largest_piece
+from lobule.imaging.boundary import largest_piece
+from lobule.imaging.coarse import TOUCHING, finite
 
 MIN_VOLUME_MM3 = 50.0
 
