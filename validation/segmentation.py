@@ -1,6 +1,6 @@
-"""The accuracy of the masks found with no hint: python validation/segmentation.py [real|simulated]
+"""The accuracy of the masks: python validation/segmentation.py [real|simulated|hard]
 
-Both parts need LOBULE_REFERENCE_DATA. Do not tune on the seeds used here, 1000 to 1059.
+The first two need LOBULE_REFERENCE_DATA. Do not tune on the seeds used here, 1000 to 1299.
 """
 
 import os
@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from exams import varied_exam
+from exams import CONDITIONS, hard_exam, varied_exam
 
 from lobule import load_exam
 from lobule.core import Box, Lesion, Mask
@@ -50,6 +50,23 @@ def simulated():
     print(f"Tumor reported in {len(alarms)} of 10 exams without one: {alarms}")
 
 
+def hard():
+    print("Of 10 exams: tumors found; median Dice with no hint, in a box, of breast and of FGT")
+    for number, condition in enumerate(CONDITIONS):
+        first, scores = FIRST_SEED + 100 + 20 * number, []
+        for seed in range(first, first + 10):
+            made = hard_exam(condition, seed)
+            case, boxed = (Case(made.exam, Lesion(box=box)) for box in (None, made.box))
+            masks = (tumor_of(case), tumor_of(boxed), case.get(Breast()), case.get(Fgt()))
+            scores.append(list(map(dice, masks, (made.tumor, made.tumor, made.breast, made.fgt))))
+        found = sum(tumor >= FOUND_DICE for tumor, *_ in scores)
+        print(f"{condition}: {found};", *np.median(scores, axis=0).round(2), flush=True)
+    seeds = range(FIRST_SEED + 290, FIRST_SEED + 300)
+    healthy = (hard_exam("strong background", seed, healthy=True).exam for seed in seeds)
+    alarms = sum(tumor_of(Case(exam, Lesion())).count > 0 for exam in healthy)
+    print(f"Tumor reported in {alarms} of 10 exams with a strong background and no tumor")
+
+
 def real():
     root = Path(os.environ["LOBULE_REFERENCE_DATA"])
 
@@ -64,9 +81,12 @@ def real():
 
     case = Case(load_exam(root / "duke-breast-153/dicom"), Lesion())
     tumor, path = tumor_of(case), "duke-breast-153/dicom/300_Segmentation"
-    box = Box.parse("rows=47:82,columns=90:124,slices=83:100").window(tumor.grid)
-    inside = tumor.array[box].sum() / tumor.count
+    box = Box.parse("rows=47:82,columns=90:124,slices=83:100")
+    inside = tumor.array[box.window(tumor.grid)].sum() / tumor.count
     print(f"Duke tumor: {tumor.volume_mm3:.0f} mm3, {inside:.0%} in the box")
+    print(
+        f"Duke tumor, given the box: {tumor_of(Case(case.exam, Lesion(box=box))).volume_mm3:.0f} mm3"
+    )
     print(f"Duke breast Dice: {on_drawn_slices(case.get(Breast()), drawn(path, case, *'345')):.3f}")
     for method in ("adaptive", "post_contrast", "t1"):
         score = on_drawn_slices(
@@ -96,5 +116,5 @@ def stored_ser(folder, case):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["real", "simulated"]:
-        {"real": real, "simulated": simulated}[part]()
+    for part in sys.argv[1:] or ["real", "simulated", "hard"]:
+        {"real": real, "simulated": simulated, "hard": hard}[part]()
