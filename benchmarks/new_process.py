@@ -35,7 +35,7 @@ def compare_processes(workload, *, first_run, **targets):
     with tempfile.TemporaryDirectory() as folder:
         for name, array in zip(("image", "mask"), lobulated(30_000), strict=True):
             np.save(Path(folder, name), array)
-        settings = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/pyc"}
+        settings = {"PYTHONDONTWRITEBYTECODE": ""}  # as for a user
         if first_run:
             settings |= {"NUMBA_CACHE_DIR": f"{folder}/numba", "PICTOLOGICS_DISABLE_WARMUP": "0"}
 

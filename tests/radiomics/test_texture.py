@@ -150,7 +150,7 @@ def test_glcm_statistics_of_any_matrix(seed, n, symmetric):
     )
 
 
-@pytest.mark.parametrize("unused", [0, 40])
+@pytest.mark.parametrize("unused", [0, 40])  # whole rows, and a list of cells
 def test_independent_levels_have_no_correlation(unused):
     statistics = glcm_statistics(np.pad(np.outer([1, 5, 2], [1, 5, 2]), unused), mcc=True)
     for name in ("Correlation", "Imc1", "Imc2", "MCC"):

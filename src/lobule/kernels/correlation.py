@@ -15,29 +15,37 @@ from lobule.kernels import inner, kernel
 Array = NDArray[Any]
 Sparse = tuple[Array, Array, Array]  # where each row begins; the cells' columns and values
 
-_SPARSE = 8  # cells for each that is filled; with more levels than voxels, nearly all are empty
+_FEW_LEVELS = 64
+_SPARSE = 8  # cells for each that is filled; with many levels, nearly all are empty
 
 
-@kernel
 def maximal_correlation(matrices: Array, start: Array) -> float:
     """Return the mean over those (matrix, level, level) counts that hold a pair.
 
     `start` is an arbitrary vector, with an entry for each level.
     """
-    n = matrices.shape[1]
-    width, room = n + -n % 16, n * n // _SPARSE + 1  # the width is whole vectors
+    n, sparse = matrices.shape[1], None
+    if n > _FEW_LEVELS and (room := max(map(np.count_nonzero, matrices)) + 1) * _SPARSE < n * n:
+        sparse = np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+    return _mean_correlation(matrices, start, sparse)
+
+
+@kernel
+def _mean_correlation(matrices: Array, start: Array, sparse: Sparse | None) -> float:
+    """Work on whole rows, or given room for a list of them, on the filled cells."""
+    width = matrices.shape[1] + -matrices.shape[1] % 16  # whole vectors
     vectors, margins = np.zeros((2, width)), np.zeros((3, width))
     tridiagonal, dense = np.zeros((2, 4 * width)), np.empty((width, width))
-    sparse = np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
-    total = used = 0.0
+    total, used, height = 0.0, 0, 0
     for index in range(len(matrices)):
-        matrix = matrices[index]
-        filled = _margins(matrix, margins)
-        if not filled:
+        if not _margins(matrices[index], margins):
             continue
         for j in range(width):
             vectors[0, j], vectors[1, j] = start[j] if margins[1, j] else 0.0, 0.0
-        height = _list(matrix, margins, sparse) if filled < room else _fill(matrix, margins, dense)
+        if sparse is None:
+            height = _fill(matrices[index], margins, dense)
+        else:
+            _list(matrices[index], margins, sparse)
         top = _lanczos(dense, height, sparse, margins, vectors, tridiagonal)
         total, used = total + math.sqrt(min(top, 1.0)), used + 1
     return total / used
@@ -45,20 +53,20 @@ def maximal_correlation(matrices: Array, start: Array) -> float:
 
 @inner(fastmath={"reassoc", "contract"})
 def _margins(matrix: Array, margins: Array) -> int:
-    """Write sqrt(p(i)), sqrt(p(j)) and 1 / (N sqrt(p(j))); return the number of filled cells."""
-    n, total, filled = len(matrix), 0, 0
+    """Write sqrt(p(i)), sqrt(p(j)) and 1 / (N sqrt(p(j))); return N, the sum of the counts."""
+    n, total = len(matrix), 0
     margins.fill(0)
     for i in range(n):
         row = 0
         for j in range(n):
-            row, filled = row + matrix[i, j], filled + (matrix[i, j] != 0)
+            row += matrix[i, j]
             margins[1, j] += matrix[i, j]
         margins[0, i], total = row, total + row
     for j in range(n):
         margins[0, j] = math.sqrt(margins[0, j] / total)
         margins[1, j] = math.sqrt(margins[1, j] / total)
         margins[2, j] = 1 / (total * margins[1, j]) if margins[1, j] else 0.0
-    return filled
+    return total
 
 
 @inner(fastmath={"contract"})
@@ -80,8 +88,8 @@ def _fill(matrix: Array, margins: Array, dense: Array) -> int:
 
 
 @inner
-def _list(matrix: Array, margins: Array, sparse: Sparse) -> int:
-    """List the filled cells of p(i, j) / sqrt(p(i) p(j)). That makes no dense row, so return 0."""
+def _list(matrix: Array, margins: Array, sparse: Sparse) -> None:
+    """List the filled cells of p(i, j) / sqrt(p(i) p(j))."""
     bounds, columns, weights = sparse
     n = np.uint64(0)
     for i in range(len(matrix)):
@@ -91,14 +99,18 @@ def _list(matrix: Array, margins: Array, sparse: Sparse) -> int:
         bounds[i + 1] = n
         for cell in range(bounds[i], n):
             weights[cell] = matrix[i, columns[cell]] * margins[2, columns[cell]] / margins[0, i]
-    return 0
 
 
 @inner(fastmath={"reassoc", "contract"})
 def _lanczos(
-    dense: Array, height: int, sparse: Sparse, margins: Array, vectors: Array, tridiagonal: Array
+    dense: Array,
+    height: int,
+    sparse: Sparse | None,
+    margins: Array,
+    vectors: Array,
+    tridiagonal: Array,
 ) -> float:
-    """Return the top eigenvalue of A'A. A is `height` rows of `dense`, or without any, `sparse`.
+    """Return the top eigenvalue of A'A. A is `sparse`, or else `height` rows of `dense`.
 
     The vectors lose their orthogonality only as eigenvalues converge, which does no harm here.
     """
@@ -111,7 +123,7 @@ def _lanczos(
     for step in range(diagonal.size - 1):
         for j in range(current.size):
             current[j], following[j] = following[j] * (1 / norm), -norm * current[j]
-        if height:
+        if sparse is None:
             _add_product(following, dense, height, current)
         else:
             _add_sparse_product(following, sparse, margins, current)
