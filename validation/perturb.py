@@ -113,7 +113,7 @@ def cost(title, path, names, hint, **options):
                 recipe.measure(reading)
 
     shared = seconds(together)
-    apart = (N + 1) * seconds(lambda: lobule.extract(path, recipes, **hint, **options))
+    apart = (N + 1) * seconds(lambda: lobule.extract(path, names, **hint, **options))
     print(f"{title:36} {shared:6.1f} s, against {apart:6.1f} s: {apart / shared:.1f} times less")
 
 

@@ -227,7 +227,7 @@ def test_extract_lists_dice_and_adds_simulated_readers(run, manifest, tmp_path):
 
 @pytest.mark.parametrize(
     ("reader", "perturb", "cause"),
-    [("1", -1, "up to 100"), ("1", 101, "up to 100"), ("simulated-1", 1, "Rename")],
+    [("1", -1, "up to 50"), ("1", 51, "up to 50"), ("simulated-1", 1, "Rename")],
 )
 def test_bad_requests_for_simulated_readers(reader, perturb, cause, tmp_path):
     rows = pd.DataFrame({"patient": ["A"], "exam": "1", "reader": reader, "path": "x"})

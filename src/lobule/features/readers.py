@@ -16,13 +16,12 @@ from lobule.imaging.segment.perturb import Contour, jittered_box
 
 @dataclass(frozen=True)
 class _ContourOf:
-    """The contour of a tumor, or with None that of the mask as it was supplied."""
+    """The contour of the mask as it was supplied, or else that of `tumor`."""
 
-    tumor: Source[Mask] | None
+    tumor: Source[Mask]
 
     def compute(self, case: Case) -> Contour:
-        supplied = case.lesion.drawn or case.lesion.mask
-        return Contour(supplied or case.get(self.tumor or Tumor()))
+        return Contour(case.lesion.drawn or case.lesion.mask or case.get(self.tumor))
 
 
 def simulated_reading(
@@ -35,11 +34,11 @@ def simulated_reading(
     """
     lesion, grid = case.lesion, case.exam.grid
 
-    def redrawn(on: Case, tumor: Source[Mask] | None) -> Mask:
+    def redrawn(on: Case, tumor: Source[Mask]) -> Mask:
         return on.get(_ContourOf(tumor)).redrawn(np.random.default_rng(seed))
 
     if lesion.mask is not None:
-        drawn = redrawn(case, None)
+        drawn = redrawn(case, Tumor())
         lesion = replace(lesion, mask=place_mask(drawn, grid), drawn=drawn)
     elif lesion.box is not None:
         lesion = replace(lesion, box=jittered_box(lesion.box, grid, np.random.default_rng(seed)))

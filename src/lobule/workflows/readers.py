@@ -24,7 +24,7 @@ from lobule.schema import RESULT_MARK, SIMULATED_READER, Missing
 from lobule.workflows.results import row_keys
 
 READINGS_FORMAT = 1
-MAX_SIMULATED = 100
+MAX_SIMULATED = 50
 
 
 @dataclass(frozen=True)
