@@ -58,6 +58,13 @@ def test_each_filter_drops_what_it_should():
     assert lobule.stability(readings(), min_icc=0.99999).stable() == []
 
 
+def test_sizes_come_from_the_fullest_volume_column():
+    table = readings()
+    table["summary.volume_ml"] = table[VOLUME] / 1000
+    table.loc[:100, VOLUME] = np.nan
+    assert [group.n_lesions for group in lobule.stability(table).groups.values()] == [90, 60, 30]
+
+
 def test_vif_matches_statsmodels():
     from statsmodels.stats.outliers_influence import variance_inflation_factor
 

@@ -86,8 +86,9 @@ def summarize(cohort: "Cohort", folder: Path) -> int:
     )
     if simulated:
         print(f"Simulated readers added {simulated} rows.")
-    if len(dice):
-        print(f"Mean Dice between readers: {dice['dice'].mean():.2f}. See {folder / 'dice.csv'}.")
+    for made_up, mean in dice.groupby("simulated")["dice"].mean().items():
+        who = "with simulated readers" if made_up else "between readers"
+        print(f"Mean Dice {who}: {mean:.2f}. See {folder / 'dice.csv'}.")
     disputed = dice[dice["needs_consensus"].astype(bool)]
     for pair in disputed.head(5).itertuples():
         print(

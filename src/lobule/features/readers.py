@@ -30,7 +30,7 @@ def simulated_reading(
     """Return `case` with its outline redrawn. It shares all that does not depend on the lesion.
 
     A supplied mask is redrawn on its own grid. Otherwise each of `tumors`, which are the recipes'
-    preparations and ways to outline, is redrawn in the same manner, and a box moves a little.
+    preparations and ways to outline, is redrawn, and a box moves a little.
     """
     lesion, grid = case.lesion, case.exam.grid
 

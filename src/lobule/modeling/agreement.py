@@ -33,18 +33,20 @@ _ML_PER_UNIT = {
 _BLOCK = 4_000_000  # values worked on at once
 
 
-def volume_column(names: Iterable[str]) -> tuple[str, float] | None:
+def volume_column(table: pd.DataFrame | Iterable[str]) -> tuple[str, float] | None:
     """Return the column that holds the lesion's volume, and the millilitres in its unit.
+
+    Of several, a table's fullest is taken: an exam may lack one recipe's images.
 
     >>> volume_column(["summary.ftv_ml", "adc.original_shape_VoxelVolume"])
     ('adc.original_shape_VoxelVolume', 0.001)
     """
-    names = list(names)
-    for known, ml in _ML_PER_UNIT.items():
-        for name in names:
-            if plain_name(name.rpartition(".")[2]) == plain_name(known):
-                return name, ml
-    return None
+    plain = {name: plain_name(name.rpartition(".")[2]) for name in table}
+    units = {plain_name(known): ml for known, ml in _ML_PER_UNIT.items()}
+    found = [(name, ml) for known, ml in units.items() for name in plain if plain[name] == known]
+    if isinstance(table, pd.DataFrame):
+        found.sort(key=lambda each: -table[each[0]].count())
+    return found[0] if found else None
 
 
 def simulated_rows(keys: pd.DataFrame) -> Labels:

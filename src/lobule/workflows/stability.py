@@ -146,7 +146,7 @@ def _rows(
 
 
 def _size_groups(table: pd.DataFrame, keys: pd.DataFrame, account: Account) -> dict[str, Labels]:
-    name, ml = volume_column(table.columns) or ("", np.nan)
+    name, ml = volume_column(table) or ("", np.nan)
     sizes = encode(table.loc[keys.index], [Input(name)]) if name else np.ones((len(keys), 1))
     sizes = average_readers(keys, sizes)[1][:, 0]
     groups = {"all": np.ones(sizes.size, dtype=bool)}
