@@ -42,7 +42,8 @@ def _read_text(path: Path) -> Rows:
     try:
         separator = max(_SEPARATORS, key=lambda each: _regularity(text, each))
         check_cells(text.count(separator), path)
-        return [[unguard(cell.strip()) for cell in row] for row in _split(text, separator, True)]
+        rows: Rows = [list(map(str.strip, row)) for row in _split(text, separator, True)]
+        return [[unguard(str(cell)) for cell in row] for row in rows] if "'" in text else rows
     except csv.Error:
         raise InputError(
             f"{path.name} is not a valid table: a quotation mark is stray or never closed. "

@@ -65,16 +65,17 @@ def number_columns(columns: Mapping[str, Sequence[Cell]]) -> dict[str, NDArray[n
 
 def _column(cells: Sequence[Cell]) -> dict[str, NDArray[np.float64]]:
     """Return a column's values under each decimal mark with which all of it can be read."""
-    stored = np.array([np.nan if isinstance(cell, str) else cell for cell in cells])
-    typed = [
-        i
-        for i, cell in enumerate(cells)
-        if isinstance(cell, str) and cell.lower() not in _MISSING_NUMBER
-    ]
+    stored, places, texts = np.full(len(cells), np.nan), [], []
+    for i, cell in enumerate(cells):  # one pass: a column's cells lie far apart in memory
+        if not isinstance(cell, str):
+            stored[i] = cell
+        elif (text := cell.lower()) not in _MISSING_NUMBER:
+            places.append(i)
+            texts.append(text)
     columns = {}
-    for mark, values in _readings([str(cells[i]) for i in typed]).items():
+    for mark, values in _readings(texts).items():
         columns[mark] = stored.copy()
-        columns[mark][typed] = values
+        columns[mark][places] = values
     return columns
 
 
