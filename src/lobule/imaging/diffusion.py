@@ -9,6 +9,7 @@ from lobule.core import Dwi, Mask, Volume, Window
 from lobule.core.diffusion import MIN_B_SPAN, shells, whole_units
 from lobule.errors import Undefined
 
+_BLOCK = 8192  # voxels fitted at once, which stay in the cache
 _FATTIEST_TUMOR = 300  # fat, which barely diffuses, and masked voxels lie below this ADC
 
 
@@ -26,15 +27,22 @@ def fit_adc(signal: ArrayLike, b_values: ArrayLike) -> NDArray[np.float32]:
     if b_values.size < 2 or np.ptp(b_values) < MIN_B_SPAN:
         raise Undefined("ADC needs two or more different b-values")
     groups = shells(b_values)
-    b = np.array([b_values[group].mean() for group in groups])
-    b = b.reshape(-1, *[1] * (signal.ndim - 1))
-    logs = np.stack([sum(_log(signal[i]) for i in group) / len(group) for group in groups])
+    b = np.array([[b_values[group].mean()] for group in groups])
+    voxels = signal.reshape(len(signal), -1)
+    adc = np.empty(voxels.shape[1], np.float32)
+    for start in range(0, adc.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        logs = np.stack([_log(voxels[group, block]).mean(axis=0) for group in groups])
+        adc[block] = whole_units(-1e6 * _weighted_slope(b, logs))
+    return adc.reshape(signal.shape[1:])
+
+
+def _weighted_slope(b: NDArray[np.float64], logs: NDArray[np.float64]) -> NDArray[np.float64]:
     weights = np.exp(2 * (logs - logs.max(axis=0)))
     weights /= weights.sum(axis=0)
     offsets = b - (weights * b).sum(axis=0)
     centred = logs - (weights * logs).sum(axis=0)
-    slope = (weights * offsets * centred).sum(axis=0) / (weights * offsets**2).sum(axis=0)
-    return whole_units(-1e6 * slope)
+    return (weights * offsets * centred).sum(axis=0) / (weights * offsets**2).sum(axis=0)
 
 
 def _log(signal: NDArray[Any]) -> NDArray[np.float64]:
