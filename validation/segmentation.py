@@ -84,9 +84,8 @@ def real():
     box = Box.parse("rows=47:82,columns=90:124,slices=83:100")
     inside = tumor.array[box.window(tumor.grid)].sum() / tumor.count
     print(f"Duke tumor: {tumor.volume_mm3:.0f} mm3, {inside:.0%} in the box")
-    print(
-        f"Duke tumor, given the box: {tumor_of(Case(case.exam, Lesion(box=box))).volume_mm3:.0f} mm3"
-    )
+    boxed = tumor_of(Case(case.exam, Lesion(box=box)))
+    print(f"Duke tumor, given the box: {boxed.volume_mm3:.0f} mm3")
     print(f"Duke breast Dice: {on_drawn_slices(case.get(Breast()), drawn(path, case, *'345')):.3f}")
     for method in ("adaptive", "post_contrast", "t1"):
         score = on_drawn_slices(
