@@ -213,7 +213,7 @@ def _subgroups(
     account: Account,
 ) -> dict[str, Labels]:
     conditions = {}
-    if question.sizes and (volume := volume_column(table.select_dtypes("number").columns)):
+    if question.sizes and (volume := volume_column(table.select_dtypes("number"))):
         limits = {name: ml / volume[1] for name, ml in SIZE_GROUPS_ML.items() if ml}
         conditions = {name: Condition(volume[0], ">", f"{at:g}") for name, at in limits.items()}
     elif question.sizes:
