@@ -161,7 +161,7 @@ def _argument(value: Any, annotation: Any, kinds: Kinds, where: str, named: Tabl
         if base is tuple and get_args(option)[1:] == (...,) and (listed or not union):
             item, items = get_args(option)[0], value if listed else [value]
             return tuple(_argument(each, item, kinds, where, named) for each in items)
-        fits = [name for name, cls in kinds.items() if _satisfies(cls, base)]
+        fits = _fitting(tuple(kinds.items()), base) if isinstance(base, type) else []
         if fits:
             built = build(value, kinds, where=where, named=named)
             if not isinstance(built, base):
@@ -174,8 +174,9 @@ def _argument(value: Any, annotation: Any, kinds: Kinds, where: str, named: Tabl
     return _checked(value, annotation, where)
 
 
-def _satisfies(cls: type, base: Any) -> bool:
-    return isinstance(base, type) and base is not object and issubclass(cls, base)
+@cache
+def _fitting(kinds: tuple[tuple[str, type], ...], base: type) -> list[str]:
+    return [name for name, cls in kinds if base is not object and issubclass(cls, base)]
 
 
 def _checked(value: Any, annotation: Any, where: str) -> Any:

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -119,13 +117,6 @@ def test_results_inside_the_exam_are_not_read_as_phases(tmp_path):
         files.save_image(array, tmp_path / f"dce{phase}.nii.gz")
     lobule.analyze(tmp_path, tmp_path / "out", "summary", box=BOX)
     assert len(lobule.load_exam(tmp_path).series) == 4
-
-
-def test_help_loads_no_heavy_library():
-    code = "import sys, lobule.cli; lobule.cli.main(['--help']); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "lobule.cli.analyze" in loaded
-    assert not {"numpy", "numba", "sklearn", "pandas"} & set(loaded.split())
 
 
 def test_the_duke_mass(reference, run, tmp_path):

@@ -79,7 +79,9 @@ class SavedExam:
         shown = np.isfinite(values) & (self.arrays.get("lesion/masks/tumor", np.ones(1)) > 0)
         if not shown.any():
             return 0.0, 1.0
-        low, high = np.percentile(values[shown], (2, 98)).tolist()
+        low, first, third, high = np.percentile(values[shown], (2, 25, 75, 98)).tolist()
+        if third > first:  # fits that ran to a bound must not set the scale
+            high = min(high, third + 2 * (third - first))
         if is_signed(name):
             return -max(-low, high, 1e-9), max(-low, high, 1e-9)
         return min(low, 0.0), max(high, min(low, 0.0) + 1e-9)

@@ -12,8 +12,8 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write UTF-8 CSV. Formula-like text gets a leading apostrophe, which `read_table` removes."""
-    text = frame.select_dtypes(exclude=["number", "bool"])
-    safe = frame.copy(deep=False)
+    safe = pd.DataFrame(frame, copy=False)  # without its attrs, which every step would copy
+    text = safe.select_dtypes(exclude=["number", "bool"])
     for name in text.columns:
         safe[name] = text[name].map(_guard)
     safe.rename(columns=_guard).to_csv(path, index=False, lineterminator="\n")
