@@ -1,6 +1,7 @@
 """What the two standard feature sets share: their settings, and the steps before measuring."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -42,7 +43,7 @@ class Sample:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Extraction:
+class Extraction(ABC):
     """The settings that both sets have, in the order in which they apply.
 
     Attributes
@@ -134,8 +135,8 @@ class Extraction:
             extracted.nan_voxels = int(np.count_nonzero(unknown))
         return extracted
 
-    def _features(self, image: Volume, mask: Mask) -> dict[str, float]:
-        raise NotImplementedError
+    @abstractmethod
+    def _features(self, image: Volume, mask: Mask) -> dict[str, float]: ...
 
 
 @dataclass(frozen=True)
