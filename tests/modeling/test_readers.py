@@ -168,3 +168,31 @@ def test_a_second_table_shares_the_clinical_columns_and_the_exclusions():
         frame, "y", compare=table()[::-1].reset_index(drop=True), **options
     ).results
     assert results["comparisons"][0]["difference"] == 0
+
+
+PANEL = ["1", "simulated-1", "simulated-2"]
+
+
+def test_a_test_sets_readers_have_no_say_in_training():
+    test = table("12", n=21, seed=1).assign(patient=lambda frame: "T" + frame.patient)
+    alone, both = (adc(table(PANEL), test=each) for each in (test[test.reader == "1"], test))
+    assert both.results["readers"] == {"real": 1, "simulated": 2, "lesions": 90}
+    assert both.results["survivors"] == alone.results["survivors"]
+    assert both.results["survivors"][0] < 12
+
+
+def test_a_compared_table_must_allow_the_same_steps():
+    frame = table(PANEL)
+    with pytest.raises(InputError, match="lacks the further readers"):
+        adc(frame, compare={"plain": frame[frame.reader == "1"]})
+    test = table("1", n=9, seed=1).assign(patient=lambda frame: "T" + frame.patient)
+    with pytest.raises(InputError, match="9 in the test set"):
+        adc(frame, test=test, compare={"same": frame})
+
+
+def test_simulated_readers_need_no_row_in_the_outcomes():
+    frame = table(["1", "2", "simulated-1"])
+    frame = frame[(frame.reader != "2") | (frame.patient == "P00")]
+    outcomes = frame.loc[frame.reader != "simulated-1", ["patient", "reader", "y"]]
+    results = adc(frame.drop(columns="y"), outcomes=outcomes).results
+    assert (results["without_outcome"], results["readers"]["lesions"]) == ([], 90)

@@ -25,6 +25,7 @@ from lobule.io.images import write_volume
 from lobule.io.tables import read_table
 from lobule.phantom import simulate, storage_orders
 from lobule.recipes import load_recipes
+from lobule.workflows.feature_tables import read_features
 from lobule.workflows.inputs import open_case
 
 rng = np.random.default_rng
@@ -233,3 +234,15 @@ def test_bad_requests_for_simulated_readers(reader, perturb, cause, tmp_path):
     rows = pd.DataFrame({"patient": ["A"], "exam": "1", "reader": reader, "path": "x"})
     with pytest.raises(lobule.InputError, match=cause):
         lobule.run_cohort(rows, tmp_path, perturb=perturb)
+
+
+def test_changes_are_the_real_readers_and_keep_their_settings(tmp_path):
+    exam = files.save_image(files.signal(), tmp_path / "dce.nii.gz")
+    manifest = pd.DataFrame({"patient": "A", "exam": ["T0", "T1"], "path": exam, "box": BOX})
+    lobule.run_cohort(manifest, tmp_path / "out", "radiomics", perturb=2, jobs=1)
+    changes = read_features(tmp_path / "out/changes.csv")
+    column = "radiomics.original_glcm_Contrast.change_T1"
+    assert changes.frame[column].tolist() == [0]
+    other = {"radiomics": lobule.Recipe.load("radiomics", ["bin_count=8"]).to_table()}
+    with pytest.raises(lobule.InputError, match="other settings"):
+        changes.require_settings(other, [column], "the model's")

@@ -61,16 +61,25 @@ def lesion_numbers(keys: pd.DataFrame) -> np.ndarray:
     return keys.groupby([key for key in keys if key != "reader"], sort=False).ngroup().to_numpy()
 
 
-def compared_rows(keys: pd.DataFrame) -> Labels:
-    """Mark the rows to judge agreement on: people's alone, if they share enough lesions."""
-    real = ~simulated_rows(keys)
-    shared = np.count_nonzero(np.bincount(lesion_numbers(keys)[real]) > 1)
-    return real | (shared < ENOUGH_LESIONS)
+def compared_rows(keys: pd.DataFrame, external: Labels | None = None) -> Labels:
+    """Mark the rows to judge agreement on: people's alone, if they share enough lesions.
+
+    The `external` lesions, those of a test set, have no say.
+    """
+    lesion = lesion_numbers(keys)
+    training = np.ones(len(keys), dtype=bool) if external is None else ~external[lesion]
+    real = training & ~simulated_rows(keys)
+    return real if np.count_nonzero(np.bincount(lesion[real]) > 1) >= ENOUGH_LESIONS else training
 
 
-def by_reader(keys: pd.DataFrame, X: Floats) -> Floats:
+def n_read_twice(ratings: Floats) -> int:
+    """Count the lesions that two or more readers gave any value."""
+    return int((np.isfinite(ratings).any(axis=2).sum(axis=1) > 1).sum())
+
+
+def by_reader(keys: pd.DataFrame, X: Floats, external: Labels | None = None) -> Floats:
     """Arrange rows as ratings: lesions as `lesion_numbers` has them, and only `compared_rows`."""
-    lesion, used = lesion_numbers(keys), compared_rows(keys)
+    lesion, used = lesion_numbers(keys), compared_rows(keys, external)
     named = keys["reader"] if "reader" in keys else pd.Series("1", keys.index)
     reader, readers = pd.factorize(named[used])
     shape = (lesion.max() + 1, readers.size, X.shape[1])

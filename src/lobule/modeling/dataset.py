@@ -8,7 +8,13 @@ import pandas as pd
 
 from lobule.errors import InputError
 from lobule.modeling import readers
-from lobule.modeling.agreement import SIZE_GROUPS_ML, simulated_rows, volume_column
+from lobule.modeling.agreement import (
+    MIN_LESIONS,
+    SIZE_GROUPS_ML,
+    n_read_twice,
+    simulated_rows,
+    volume_column,
+)
 from lobule.modeling.conditions import Condition, classes_of, parse_target, require, spelled
 from lobule.modeling.copies import patient_numbers, refuse_copies
 from lobule.modeling.describe import described_columns
@@ -80,19 +86,21 @@ def assemble(
         other = other_features(name, other, keys, unasked, question)
         both = pd.concat([other, table[list(dict.fromkeys(clinical))]], axis=1)
         values = _values(both, keys, list(other), fixed, external, question, Account())[0]
-        _check_lacking(name, values, account)
+        _check_compared(name, values, external, account)
         compared[name] = replace(values, groups=rows.groups, scanners=rows.scanners)
     targets = _labelled(rows, first, target, [*compared.values()], account)
+    subgroups = _subgroups(table, keys, lesions, question, account)
+    _note_unrated(subgroups, rows, account)
     return Dataset(
         lesions.reset_index(drop=True),
         inputs,
         targets,
         compared,
-        _subgroups(table, keys, lesions, question, account),
+        subgroups,
         external,
         _score(first, target),
         scanner,
-        readers.summary(keys, account) if question.rated else None,
+        readers.summary(keys, account, external) if question.rated else None,
         *described_columns(first.drop(columns=source), question, clinical, scanner),
         account,
         question,
@@ -163,7 +171,7 @@ def _values(
         np.zeros(len(means)),
         names=[str(each) for each in inputs],
         n_clinical=int(varies[len(names) :].sum()),
-        ratings=readers.ratings(keys, X[:, varies]) if question.rated else None,
+        ratings=readers.ratings(keys, X[:, varies], external) if question.rated else None,
     )
     return rows, inputs
 
@@ -176,10 +184,27 @@ def _note_lone_levels(rows: Rows, inputs: list[Input], account: Account) -> None
         )
 
 
-def _check_lacking(name: str, rows: Rows, account: Account) -> None:
-    lacking = np.isnan(rows.imaging().X).all(axis=1)
+def _note_unrated(subgroups: Mapping[str, Labels], rows: Rows, account: Account) -> None:
+    for name, within in subgroups.items():
+        if rows.ratings is not None and n_read_twice(rows.ratings[within]) < MIN_LESIONS:
+            account.notes.append(
+                f"In the subgroup {name}, too few lesions have two of the compared readers, so the "
+                "filters that compare readers dropped no feature there."
+            )
+
+
+def _check_compared(name: str, rows: Rows, external: Labels, account: Account) -> None:
+    """Refuse a second table that could not go through the same steps as the first."""
+    ratings = rows.imaging().ratings
+    if ratings is not None and n_read_twice(ratings) < MIN_LESIONS:
+        raise InputError(
+            f"The table {name} lacks the further readers of the first, so its features could not "
+            "be filtered alike. Extract both with the same readers and --perturb."
+        )
+    lacking = np.asarray(np.isnan(rows.imaging().X).all(axis=1))
     said = f"The table {name} has no value for {lacking.sum()} of the {lacking.size} lesions"
-    if lacking.mean() > MOST_LACKING:
+    said += f" ({lacking[external].sum()} in the test set)" if external.any() else ""
+    if any(lacking[part].sum() > MOST_LACKING * part.sum() for part in (external, ~external)):
         raise InputError(f"{said}. Extract both tables from one manifest, or use --where.")
     if lacking.any():
         account.notes.append(f"{said}; they are imputed, which counts against it.")

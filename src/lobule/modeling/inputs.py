@@ -71,8 +71,11 @@ def encode(table: pd.DataFrame, inputs: Sequence[Input]) -> Floats:
         if level is None:
             X[:, place] = numbers(cells)
         else:
-            found = levels(cells)
-            X[:, place] = np.where(found == "", np.nan, found == folded(level))
+            siblings = [folded(i.level) for i in inputs if i.level and i.column == cells.name]
+            # An older model may tell apart two spellings that are now one level.
+            fold = folded if len(set(siblings)) == len(siblings) else str.casefold
+            found = cells.map(spelled).astype(object).map(fold)
+            X[:, place] = np.where(found == "", np.nan, found == fold(level))
     X[np.abs(X) > MAX_MAGNITUDE] = np.nan
     return X
 

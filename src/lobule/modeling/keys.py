@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lobule.errors import InputError
+from lobule.modeling.agreement import lesion_numbers, simulated_rows
 from lobule.modeling.conditions import find, folded, spelled
 from lobule.schema import ROW_KEYS
 
@@ -146,6 +147,10 @@ def match(features: pd.DataFrame, outcomes: pd.DataFrame, named: Sequence[str] =
         "Keep one row for each, or tell them apart by a lesion or exam column in both tables.",
     )
     others = others[on].drop_duplicates()
+    if "reader" in on:  # a simulated reader has the outcome of the lesion's first real one
+        simulated = simulated_rows(keys)
+        real = ours.reader.mask(simulated).groupby(lesion_numbers(keys)).transform("first")
+        ours = ours.assign(reader=ours.reader.mask(simulated, real.fillna("")))
     found = ours[on].merge(others.reset_index(names="position"), on=on, how="left").position
     positions = found.fillna(-1).astype(int).set_axis(keys.index)
     unmatched = keys.loc[(positions < 0) & (keys.patient != ""), on].drop_duplicates().to_numpy()

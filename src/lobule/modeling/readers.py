@@ -13,7 +13,7 @@ from lobule.modeling.agreement import (
 from lobule.modeling.conditions import Condition
 from lobule.modeling.keys import part_columns
 from lobule.modeling.question import Account
-from lobule.modeling.rows import Floats
+from lobule.modeling.rows import Floats, Labels
 
 ONE_READER = (
     "The lesions have one reader, so the filters that compare readers (ICC, and CoV between "
@@ -41,22 +41,22 @@ def outlined(keys: pd.DataFrame) -> pd.Series:
     return real.groupby(lesion_numbers(keys)).transform("any")
 
 
-def _shared(keys: pd.DataFrame) -> int:
+def _shared(keys: pd.DataFrame, external: Labels | None) -> int:
     """Count the lesions that two or more of the compared readers measured."""
-    return int((np.bincount(lesion_numbers(keys)[compared_rows(keys)]) > 1).sum())
+    return int((np.bincount(lesion_numbers(keys)[compared_rows(keys, external)]) > 1).sum())
 
 
-def ratings(keys: pd.DataFrame, X: Floats) -> Floats | None:
+def ratings(keys: pd.DataFrame, X: Floats, external: Labels | None = None) -> Floats | None:
     """Return (lesion, reader, column) values, unless too few lesions were read twice."""
-    return by_reader(keys, X) if _shared(keys) >= MIN_LESIONS else None
+    return by_reader(keys, X, external) if _shared(keys, external) >= MIN_LESIONS else None
 
 
-def summary(keys: pd.DataFrame, account: Account) -> dict[str, int]:
+def summary(keys: pd.DataFrame, account: Account, external: Labels | None = None) -> dict[str, int]:
     """Count the real and simulated readers who are compared, and the lesions that they share."""
-    if (shared := _shared(keys)) < MIN_LESIONS:
+    if (shared := _shared(keys, external)) < MIN_LESIONS:
         account.notes.append(ONE_READER)
         return {"real": 1, "simulated": 0, "lesions": 0}
-    used, simulated = compared_rows(keys), simulated_rows(keys)
+    used, simulated = compared_rows(keys, external), simulated_rows(keys)
     return {
         "real": keys.reader[used & ~simulated].nunique(),
         "simulated": keys.reader[used & simulated].nunique(),

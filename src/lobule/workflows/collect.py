@@ -15,7 +15,7 @@ from lobule.cohort.visits import change_from_baseline
 from lobule.recipes import Recipe
 from lobule.report.review import Card, write_review
 from lobule.report.saved import read_exam_json
-from lobule.schema import ROW_KEYS
+from lobule.schema import ROW_KEYS, SIMULATED_READER
 from lobule.workflows.job import lesion_folder
 from lobule.workflows.readers import Panel, read_simulated
 from lobule.workflows.results import read_values
@@ -86,7 +86,8 @@ def collect(
     features = table.frame()
     if (keys.groupby("patient")["exam"].nunique() > 1).any():
         sizes = {f.name for recipe in recipes for f in recipe.describe() if f.unit in _SIZE_UNITS}
-        save_table(change_from_baseline(features, keys, sizes), folder / "changes.csv")
+        real = keys[~keys["reader"].str.startswith(SIMULATED_READER)]
+        save_table(change_from_baseline(features, real, sizes), folder / "changes.csv")
     return Cohort(features, failed, n_reused, dice)
 
 

@@ -242,12 +242,9 @@ def _dataset(
     if test is not None and not condition:
         table = _with_test_set(table, read_features(test, wanted if outcomes is None else ()))
         question = replace(question, test=f"{_TEST_SET} == 1")
-    if review is None and table.folder and (table.folder / "review.csv").exists():
-        review = table.folder / "review.csv"
-    decisions = None if review is None else as_frame(review, ["decision"])
     question = replace(question, recipes=tuple(table.recipes), acquisition=table.acquisition)
     frames = {name: read_features(each, question.ids).measured() for name, each in others.items()}
-    return table, assemble(table.frame, known, question, decisions, frames)
+    return table, assemble(table.frame, known, question, table.decisions(review), frames)
 
 
 def _with_test_set(training: FeatureTable, test: FeatureTable) -> FeatureTable:

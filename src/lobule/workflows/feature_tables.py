@@ -1,5 +1,6 @@
 """A feature table together with the record of how it was made."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -40,9 +41,15 @@ class FeatureTable:
         made = [c for c in self.frame if c in ROW_KEYS or c.partition(".")[0] in self.recipes]
         return self.frame[made]
 
+    def decisions(self, review: "TableLike | None") -> pd.DataFrame | None:
+        """Read a review: the one given, or else the review.csv beside the table, if any."""
+        if review is None and self.folder and (self.folder / "review.csv").exists():
+            review = self.folder / "review.csv"
+        return None if review is None else as_frame(review, ["decision"])
+
     def require_settings(self, recipes: dict[str, Any], columns: Iterable[str], whose: str) -> None:
         """Refuse `columns` that a recipe of the same name made with other settings."""
-        used = set(columns)
+        used = {re.sub(r"\.(change|percent)_.*$", "", column) for column in columns}
         for name in recipes.keys() & self.recipes.keys():
             if recipes[name] == self.recipes[name]:
                 continue

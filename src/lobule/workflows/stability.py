@@ -20,6 +20,7 @@ from lobule.modeling.agreement import (
     MIN_LESIONS,
     SIZE_GROUPS_ML,
     compared_rows,
+    n_read_twice,
     volume_column,
 )
 from lobule.modeling.conditions import Condition
@@ -34,7 +35,7 @@ from lobule.recipes import Recipe
 from lobule.report.stability import Stability, write_stability_report
 from lobule.schema import ROW_KEYS, SIMULATED_READER
 from lobule.store import claim
-from lobule.workflows.feature_tables import FeatureTable, TableLike, as_frame, read_features
+from lobule.workflows.feature_tables import FeatureTable, TableLike, read_features
 from lobule.workflows.table import save_table
 
 FILES = ("stability.csv", "survivors.csv", "stability.html", "figures")
@@ -92,7 +93,7 @@ def stability(
         )
     means, groups = average_readers(keys, X)[1], {}
     for size, members in _size_groups(table, keys, account).items():
-        if (np.isfinite(ratings[members]).any(axis=2).sum(axis=1) > 1).sum() >= MIN_LESIONS:
+        if n_read_twice(ratings[members]) >= MIN_LESIONS:
             groups[size] = screen(ratings[members], means[members], filters)
         else:
             account.notes.append(
@@ -125,11 +126,8 @@ def _rows(
     source: FeatureTable, review: "TableLike | None", question: Question, account: Account
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Return the table, the keys of the rows to use, and the features' names."""
-    if review is None and source.folder and (source.folder / "review.csv").exists():
-        review = source.folder / "review.csv"
-    decisions = None if review is None else as_frame(review, ["decision"])
     question = replace(question, recipes=tuple(source.recipes))
-    table, keys, columns = join(source.frame, None, decisions, question, account)
+    table, keys, columns = join(source.frame, None, source.decisions(review), question, account)
     for text in question.where:
         condition = Condition.parse(text, table.columns)
         keys = account.keep(keys, readers.holds(condition, table, keys), str(condition))
@@ -146,7 +144,7 @@ def _rows(
 
 
 def _size_groups(table: pd.DataFrame, keys: pd.DataFrame, account: Account) -> dict[str, Labels]:
-    name, ml = volume_column(table) or ("", np.nan)
+    name, ml = volume_column(table.select_dtypes("number")) or ("", np.nan)
     sizes = encode(table.loc[keys.index], [Input(name)]) if name else np.ones((len(keys), 1))
     sizes = average_readers(keys, sizes)[1][:, 0]
     groups = {"all": np.ones(sizes.size, dtype=bool)}
