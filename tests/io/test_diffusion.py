@@ -264,7 +264,9 @@ def test_scan_says_what_diffusion_it_found(tmp_path):
     assert rows.diffusion_found.tolist() == ["20", "20", "C_adc.nii.gz", "D_adc.nii.gz"]
     assert (rows.header_b_values.A, rows.problems.A) == ("0 800", "")
     assert "b_values column" in rows.problems.B
-    assert rows["mask"].D == "data/flat/D_mask.nii.gz"
+    assert (rows["mask"].D, rows.problems.D) == ("data/flat/D_mask.nii.gz", "")
+    rows.assign(b_values="0 800", seed="1,2,3").to_csv(tmp_path / "manifest.csv")
+    assert not lobule.scan(data, tmp_path / "manifest.csv").problems.fillna("").any()
 
 
 @pytest.mark.parametrize(

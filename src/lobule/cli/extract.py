@@ -84,6 +84,8 @@ def summarize(cohort: "Cohort", folder: Path) -> int:
         f"({cohort.n_reused} of them by an earlier run), "
         f"{len(failures)} failed."
     )
+    if cohort.n_flagged:
+        print(f"Flagged, and first on the review page: {cohort.n_flagged}.")
     if simulated:
         print(f"Simulated readers added {simulated} rows.")
     for made_up, mean in dice.groupby("simulated")["dice"].mean().items():

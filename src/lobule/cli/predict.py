@@ -91,6 +91,8 @@ def predict(
     scored = table.dropna(subset="probability")
     for row in scored.itertuples() if len(scored) <= MAX_PRINTED else ():
         print(f"{row.patient}: {row.target} has probability {row.probability:.3f}. {row.notes}")
+    for row in table[table.probability.isna()].head(MAX_PRINTED).itertuples():
+        print(f"{row.patient} has no probability. {row.notes}")
     outside = scored.outside_training_range.sum()
     print(f"Scored {len(scored)} of {len(table)}, {outside} outside the training range: {output}")
     return 3 if table.notes.str.startswith(workflow.NOT_MEASURED).any() else 0

@@ -72,10 +72,12 @@ class FunctionalTumor:
             return
         problem = (
             f"the background rule drops {dropped:.0%} of the tumor, as happens where fat is not "
-            "suppressed; give a mask, or set background_percent=0"
+            "suppressed; give a mask, or extract with --set background_percent=0"
         )
         if dropped > _DOUBTFUL_LOSS:
-            case.flags["bright background"] = f"FTV is unreliable: {problem}."
+            case.flags["bright background"] = (
+                f"FTV is {'missing' if dropped > _FATAL_LOSS else 'unreliable'}: {problem}."
+            )
         if dropped > _FATAL_LOSS:
             raise Undefined(problem)
 

@@ -48,7 +48,8 @@ def ask_for_b_values(what: str, n_volumes: int, because: str) -> str:
 
 def several_series(used: str, other: str, option: str) -> dict[str, str]:
     """Return the flag for a choice that the user may not share."""
-    sentence = f"ADC is from {used}, but there is also {other}. To use that, give {option}."
+    sentence = f"ADC is from {used}, but there is also {other}. To use that, give {option}, "
+    sentence += "or fill in that column of the manifest."
     return {"several diffusion series": sentence}
 
 

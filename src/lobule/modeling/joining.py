@@ -67,6 +67,8 @@ def join(
     if review is not None:
         marked, unmatched = identify.rejected(keys, review)
         keys = account.keep(keys, ~marked, "not rejected in review")
+        if marked.any():
+            account.notes.append(f"Rows left out as rejected in the review: {marked.sum()}.")
         if unmatched:
             account.notes.append(f"{unmatched} of the review's rejections match no row.")
     if outcomes is not None:

@@ -20,7 +20,11 @@ from lobule.report.page import COLORS, data_uri, number, pretty_unit
 from lobule.report.saved import ADC_RANGE, SavedExam
 from lobule.report.scene import Arrays
 
-_MASK_COLORS = {"tumor": TUMOR_COLOR, "breast": COLORS[5], "fgt": COLORS[2], "ftv": COLORS[3]}
+_MASK_COLORS = {
+    **{"tumor": TUMOR_COLOR, "breast": COLORS[5], "fgt": COLORS[2], "ftv": COLORS[3]},
+    **{"necrosis": COLORS[0], "tumor_on_adc": COLORS[4], "candidates": COLORS[1]},
+}
+_SPARE_COLORS = ("#AA4499", "#44AA99", "#999933", "#EE8866", "#BBCC33", "#99DDFF", "#882255")
 
 
 def viewer_data(saved: SavedExam) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def viewer_data(saved: SavedExam) -> dict[str, Any]:
             "ends": [number(low), number(high)],
             "colors": colors[:, :3].tolist(),
         }
-    spare = cycle((COLORS[1], COLORS[4], "#FFFFFF", COLORS[0]))
+    spare = cycle(_SPARE_COLORS)
     masks = {
         name: {
             "title": map_title(name),

@@ -42,13 +42,14 @@ _PROTOCOL = {
 class Cohort:
     """The rows that were measured, those that failed and why, and how many were kept as done.
 
-    `dice` has a row for each pair of readers of a lesion.
+    `dice` has a row for each pair of readers of a lesion, and `n_flagged` rows raised a doubt.
     """
 
     features: pd.DataFrame
     failures: pd.DataFrame
     n_reused: int
     dice: pd.DataFrame
+    n_flagged: int
 
 
 def collect(
@@ -88,7 +89,7 @@ def collect(
         sizes = {f.name for recipe in recipes for f in recipe.describe() if f.unit in _SIZE_UNITS}
         real = keys[~keys["reader"].str.startswith(SIMULATED_READER)]
         save_table(change_from_baseline(features, real, sizes), folder / "changes.csv")
-    return Cohort(features, failed, n_reused, dice)
+    return Cohort(features, failed, n_reused, dice, sum(bool(card.flags) for card in cards))
 
 
 def _ever_run(recipes: Sequence[Recipe], left_out: Sequence[Mapping[str, str]]) -> list[Recipe]:

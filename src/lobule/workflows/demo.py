@@ -94,7 +94,11 @@ def simulate_cohort(
 def _make_exam(task: tuple[Path, int, float]) -> str:
     folder, seed, aggressiveness = task
     phantom = simulate(
-        random_state=seed, aggressiveness=aggressiveness, b_values=(0, 800), patient_id=folder.name
+        random_state=seed,
+        aggressiveness=aggressiveness,
+        fat_suppressed=True,
+        b_values=(0, 800),
+        patient_id=folder.name,
     )
     shutil.rmtree(folder, ignore_errors=True)
     write_dicom(phantom.exam, folder, one_series=seed % 2 == 0)

@@ -28,6 +28,7 @@ from lobule.workflows.table import save_table
 if TYPE_CHECKING:
     from lobule.core import Exam
 
+_SIMULATED_MODEL = "The model was trained on simulated data: it says nothing about real patients."
 NOT_MEASURED = "Not measured"
 MOST_OUTSIDE, FEW = 0.5, 5  # a share of the lesions, and the least number to judge it on
 
@@ -84,7 +85,7 @@ def predict(
         failed = failures.assign(notes=f"{NOT_MEASURED}: " + failures.cause).drop(columns="cause")
         predictions = pd.concat([predictions, failed], ignore_index=True)
     if model.simulated or table.simulated:
-        logger.warning(SIMULATED)
+        logger.warning(SIMULATED if table.simulated else _SIMULATED_MODEL)
         predictions["simulated"] = True
     if output is not None:
         save_table(predictions, Path(output))

@@ -1,6 +1,7 @@
 """A manifest from folders of exams."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -11,7 +12,7 @@ import pandas as pd
 from lobule import store
 from lobule.cohort.boxes import read_boxes
 from lobule.cohort.discover import discover
-from lobule.cohort.found import Found
+from lobule.cohort.found import NO_DCE, NO_TIMES, Found
 from lobule.cohort.manifest import numbered, read_manifest, read_manifest_table
 from lobule.errors import InputError
 from lobule.io.exam import PathLike
@@ -23,6 +24,13 @@ _COLUMNS = (
     *("b_values", "dwi", "adc", "series", "problems", "phases", "series_found", "header_times_s"),
     *("diffusion_found", "header_b_values", "masks_found", "chosen", "study_uid"),
 )
+_NO_BOX = "The table of boxes lacks this patient."
+_SOLUTIONS = {
+    re.escape(NO_TIMES): ("times_s",),
+    re.escape(NO_DCE): ("mask", "box", "seed"),
+    re.escape(_NO_BOX): ("mask", "box", "seed"),
+    r"The b-values of .*? b_values column\.": ("b_values", "adc"),
+}
 
 
 def scan(
@@ -74,6 +82,7 @@ def scan(
     hints = fresh if boxes or masks else {}
     rows = [_hinted(row, hints.get(identity, [])) for identity, row in kept]
     rows += [row for identity, new in fresh.items() if identity not in listed for row in new]
+    rows = [_unsolved(row) for row in rows]
     columns = dict.fromkeys([*(kept[0][1] if kept else ()), *_COLUMNS])
     table = pd.DataFrame(rows, columns=list(columns), dtype="str")
     if rows != [row for _, row in kept]:
@@ -133,7 +142,7 @@ def _rows(
         own = []
         problems.append("The patient has several exams: copy the box to the right one.")
     elif boxes and not own and exam.mask is None:
-        problems.append("The table of boxes lacks this patient.")
+        problems.append(_NO_BOX)
     elsewhere = {column: _relative(file, folder) for column, file in exam.files.items()}
     cells = (
         exam.cells
@@ -156,6 +165,15 @@ def _hinted(row: dict[str, str], fresh: Sequence[dict[str, str]]) -> dict[str, s
     if len(fresh) != 1 or any(row.get(name) for name in ("mask", "box", "seed")):
         return row
     return row | {name: fresh[0][name] for name in ("mask", "box") if fresh[0][name]}
+
+
+def _unsolved(row: dict[str, str]) -> dict[str, str]:
+    """Drop the problems that the row's own cells have since solved."""
+    problems = row.get("problems", "")
+    for pattern, columns in _SOLUTIONS.items():
+        if any(row.get(column) for column in columns):
+            problems = re.sub(rf"{pattern} ?", "", problems).strip()
+    return row if problems == row.get("problems", "") else row | {"problems": problems}
 
 
 def _relative(path: Path, folder: Path) -> str:

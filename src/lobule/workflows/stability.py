@@ -172,7 +172,7 @@ def _labels(names: list[str], source: FeatureTable) -> pd.DataFrame:
     for name in names:
         found, lead = _IMAGE.search(name), f"{name.partition('.')[0]} " * (len(recipes) > 1)
         kind = family(name) if found else families.get(name) or family(name)
-        rows.append((name, lead + found[1] if found else lead.strip() or "no filter", lead + kind))
+        rows.append((name, lead + found[1] if found else f"{lead}no filter", lead + kind))
     return pd.DataFrame(rows, columns=["feature", "image", "family"])
 
 

@@ -43,9 +43,7 @@ def read_table(
         chosen = _choose({name: each for name, each in layouts.items() if each.rows}, wanted, path)
         for lines in filter(None, (layout.left_out for layout in chosen)):
             listed = ", ".join(map(str, lines))
-            log.info(
-                "%s: read as a legend, total or note, not as data: line %s.", path.name, listed
-            )
+            log.info("%s: skipped line %s, as a legend, total or note.", path.name, listed)
         return _join([_frame(layout, text) for layout in chosen])
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None

@@ -136,7 +136,7 @@ const bar = document.getElementById("overlays"), scale = element("span", { id: "
 for (const [name, mask] of Object.entries(data.masks).sort(([a], [b]) => (b === "tumor") - (a === "tumor"))) {
   const oninput = ({ target }) => overlay.masks[target.checked ? "add" : "delete"](name);
   const box = element("input", { type: "checkbox", name, checked: overlay.masks.has(name), oninput });
-  bar.append(element("label", {}, box, element("i", { className: "swatch", style: `background: ${mask.colors[0]}` }), mask.title));
+  bar.append(element("label", {}, box, element("i", { className: "swatch", style: `background: linear-gradient(90deg, ${[mask.colors[0], ...mask.colors.slice(0, 3)]})` }), mask.title));
 }
 const chooser = element("select", { id: "map" }, new Option("None", ""));
 chooser.append(...Object.entries(data.maps).map(([name, map]) => new Option(map.title, name)));
