@@ -120,7 +120,8 @@ def _read_dwi(chosen: Weighted) -> Parts:
     volumes, grid = _placed(chosen.volumes, chosen.stacks[0])
     frame = chosen.volumes[0][0]
     if not chosen.b_values:
-        hint = f" Their signals are {listed(brightness(volumes))} % of the brightest, which has the lowest b."
+        levels = listed(brightness(volumes))
+        hint = f" Their signals are {levels} % of the brightest, which has the lowest b."
         return Parts(no_diffusion=chosen.lacking + (hint if len(volumes) > 1 else ""))
     series = weighted_series(volumes, grid, chosen.b_values, _acquisition(frame))
     return series | _identity(frame, chosen.volumes[0])
