@@ -10,7 +10,10 @@ matrices rather than iterate over it, or Numba forgets that each is contiguous.
 """
 
 import logging
+import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -65,6 +68,8 @@ def _numba() -> Any:
     import numba.extending
     from numba.core import event
 
+    _spare_scipy()
+
     class Notice(event.Listener):
         def on_start(self, compiling: event.Event) -> None:
             if notice := _notices.get(compiling.data["dispatcher"].py_func):
@@ -75,6 +80,23 @@ def _numba() -> Any:
 
     event.register("numba:compile", Notice())
     return numba
+
+
+def _spare_scipy() -> None:
+    """Keep Numba from importing SciPy's linear algebra, which is a sixth of a short run.
+
+    It does so only to choose the inner loop of its `np.convolve`, and has its own for want of
+    SciPy. Whatever else needs SciPy imports it when it is compiled. Another thread could not import
+    SciPy meanwhile, so this is skipped if there is one.
+    """
+    if "scipy.linalg" in sys.modules or threading.active_count() > 1:
+        return
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+    try:
+        with suppress(ImportError):
+            import_module("numba.np.arraymath")
+    finally:
+        del sys.modules["scipy.linalg"]
 
 
 def __getattr__(name: str) -> Any:
