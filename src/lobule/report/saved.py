@@ -73,6 +73,8 @@ class SavedExam:
         """Return the values at the ends of a map's colour scale, chosen on the tumor."""
         if name == "ser":
             return 0.0, 2.0  # 1, in the middle, divides persistent uptake from wash-out
+        if name.endswith("status"):
+            return 1.0, 4.0
         if name == "adc":
             return 0.0, 2500.0
         values = self.arrays[f"lesion/maps/{name}"]
