@@ -1,6 +1,7 @@
 """The data of the slice viewer: each volume as one tall picture of its slices."""
 
 import io
+import json
 from itertools import cycle
 from typing import Any
 
@@ -24,6 +25,7 @@ _MASK_COLORS = {
     **{"tumor": TUMOR_COLOR, "breast": COLORS[5], "fgt": COLORS[2], "ftv": COLORS[3]},
     **{"necrosis": COLORS[0], "tumor_on_adc": COLORS[4], "candidates": COLORS[1]},
 }
+_JPEG_QUALITIES, _MOST_BYTES = (85, 65, 40), 3_800_000  # the rest of a page is about 1 MB
 _SPARE_COLORS = ("#AA4499", "#44AA99", "#999933", "#EE8866", "#BBCC33", "#99DDFF", "#882255")
 
 
@@ -51,11 +53,20 @@ def viewer_data(saved: SavedExam) -> dict[str, Any]:
     return {
         "masks": masks,
         "maps": maps,
-        "scenes": {scene: _scene(saved, scene) for scene in saved.scenes},
+        "scenes": _scenes(saved),
     }
 
 
-def _scene(saved: SavedExam, scene: str) -> dict[str, Any]:
+def _scenes(saved: SavedExam) -> dict[str, Any]:
+    """Compress the images harder only for an exam that would otherwise make too large a page."""
+    for quality in _JPEG_QUALITIES:
+        scenes = {scene: _scene(saved, scene, quality) for scene in saved.scenes}
+        if len(json.dumps(scenes)) < _MOST_BYTES:
+            break
+    return scenes
+
+
+def _scene(saved: SavedExam, scene: str, quality: int) -> dict[str, Any]:
     arrays = saved.under(f"{scene}/")
     is_dce = "signal" in arrays
     images = _phases(arrays, saved.exam["times_s"]) if is_dce else _diffusion(arrays)
@@ -72,13 +83,13 @@ def _scene(saved: SavedExam, scene: str) -> dict[str, Any]:
         "spacing_mm": arrays["spacing_mm"].tolist(),
         "numbers": arrays["numbers"].tolist(),
         "center": int(arrays["center"]),
-        "images": list(images.items()),
+        "images": [(title, _sheet(levels, "JPEG", quality)) for title, levels in images.items()],
         "masks": {name: _sheet(x, "PNG") for name, x in saved.under(f"{scene}/masks/").items()},
         "maps": maps,
     }
 
 
-def _phases(arrays: Arrays, times: list[float] | None) -> dict[str, str]:
+def _phases(arrays: Arrays, times: list[float] | None) -> Arrays:
     signal, images = arrays["signal"], {}
     window = gray_range(signal[1:])
     for phase, volume in zip(arrays["phases"].tolist(), signal, strict=True):
@@ -88,21 +99,21 @@ def _phases(arrays: Arrays, times: list[float] | None) -> dict[str, str]:
     return images | {"Subtraction": _gray(rise, *gray_range(rise))}
 
 
-def _diffusion(arrays: Arrays) -> dict[str, str]:
+def _diffusion(arrays: Arrays) -> Arrays:
     images = {"ADC": _gray(arrays["adc"], *ADC_RANGE)}
     if "weighted" in arrays:
         images["Highest b-value"] = _gray(arrays["weighted"], *gray_range(arrays["weighted"]))
     return images
 
 
-def _gray(volume: NDArray[Any], low: float, high: float) -> str:
+def _gray(volume: NDArray[Any], low: float, high: float) -> NDArray[Any]:
     """Levels reach a quarter past `high`, so that the window can be widened."""
     scaled = (np.nan_to_num(volume.astype(np.float32)) - low) * (204 / (high - low))
-    return _sheet(scaled.clip(0, 255), "JPEG")
+    return scaled.clip(0, 255)
 
 
-def _sheet(volume: NDArray[Any], kind: str) -> str:
+def _sheet(volume: NDArray[Any], kind: str, quality: int = 100) -> str:
     buffer = io.BytesIO()
     sheet = volume.astype(np.uint8).reshape(-1, volume.shape[-1])
-    Image.fromarray(sheet).save(buffer, kind, quality=85)
+    Image.fromarray(sheet).save(buffer, kind, quality=quality)
     return data_uri(buffer.getvalue(), f"image/{kind.lower()}")
