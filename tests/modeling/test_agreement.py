@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lobule.errors import InputError
-from lobule.modeling.agreement import by_reader, compared_rows, icc, reader_cov
+from lobule.modeling.agreement import _mean_squares, by_reader, compared_rows, icc, reader_cov
 
 SHROUT_FLEISS = [
     [9, 2, 5, 8],
@@ -32,6 +32,9 @@ def test_icc_of_shrout_and_fleiss():
     found = icc(np.array(SHROUT_FLEISS, float)[..., None])
     assert found.value[0] == pytest.approx(0.2898, abs=5e-5)
     assert 4 * found.value[0] / (1 + 3 * found.value[0]) == pytest.approx(0.6201, abs=5e-5)
+    lesions, _, error = _mean_squares(np.array(SHROUT_FLEISS, float)[..., None])[:3, 0]
+    consistency = (lesions - error) / (lesions + 3 * error)
+    assert consistency == pytest.approx(0.7148, abs=5e-5)
 
 
 @pytest.mark.filterwarnings("ignore:The inplace keyword")
