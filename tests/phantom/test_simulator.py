@@ -1,4 +1,5 @@
 from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
 import pydicom
@@ -103,6 +104,21 @@ def test_another_reader_finds_the_same_voxels_in_the_dicom(tmp_path, one_series)
         exam.dce.grid.to_patient((5, 4, 3)),
         atol=1e-4,
     )
+
+
+@pytest.mark.parametrize("patient", ["P7", "Zoë"])
+def test_each_file_is_what_pydicom_would_write(tmp_path, patient):
+    exam = simulate(tilt_deg=3, b_values=(0, 800), patient_id=patient, **TINY).exam
+    write_dicom(exam, tmp_path, one_series=True)
+    for file in tmp_path.glob("*/*.dcm"):
+        found, again = pydicom.dcmread(file), pydicom.Dataset()
+        for element in found:  # by value, so that pydicom encodes it afresh
+            again.add_new(element.tag, element.VR, element.value)
+        again.file_meta = pydicom.FileMetaDataset()
+        again.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+        again.save_as(saved := BytesIO(), enforce_file_format=True)
+        assert saved.getvalue() == file.read_bytes()
+        assert (found.PatientID, found.InstanceNumber) == (patient, int(file.stem))
 
 
 def test_only_simulated_exams_are_written(tmp_path):

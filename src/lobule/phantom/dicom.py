@@ -69,6 +69,8 @@ def write_scans(exam: Exam, scans: Sequence[Scan], folder: str | Path) -> None:
     """Write series of a simulated exam, each to a folder of its own."""
     from pydicom.uid import generate_uid
 
+    from lobule.phantom.encoding import SliceEncoder
+
     main = exam.dce or exam.dwi
     assert main is not None
     content = hashlib.sha256(main.array[-1].tobytes() + exam.grid.affine.tobytes()).hexdigest()
@@ -83,17 +85,16 @@ def write_scans(exam: Exam, scans: Sequence[Scan], folder: str | Path) -> None:
         image.SeriesDescription = f"SIMULATED {scan.name.replace('_', ' ')}"
         series = Path(folder) / f"{scan.tags[0]['SeriesNumber']:03}_{scan.name}"
         series.mkdir(parents=True, exist_ok=True)
+        corners = [_decimals(scan.grid.to_patient((i, 0, 0))) for i in range(scan.grid.shape[0])]
         for position, (volume, tags) in enumerate(zip(scan.volumes, scan.tags, strict=True)):
             image.update({key: value for key, value in tags.items() if value is not None})
             for key in (key for key, value in tags.items() if value is None):
                 image.pop(key, None)
-            for index, pixels in enumerate(volume):
-                image.InstanceNumber = position * len(volume) + index + 1
-                image.SOPInstanceUID = uid(scan.name, position, index)
-                image.file_meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID
-                image.ImagePositionPatient = _decimals(scan.grid.to_patient((index, 0, 0)))
-                image.add_new("PixelData", "OW", pixels.astype("<u2").tobytes())
-                image.save_as(series / f"{image.InstanceNumber:04}.dcm", enforce_file_format=True)
+            encoder = SliceEncoder(image)
+            for index, pixels in enumerate(volume.astype("<u2", copy=False)):
+                number, own = position * len(volume) + index + 1, uid(scan.name, position, index)
+                file = encoder.file(own, number, corners[index], pixels.tobytes())
+                (series / f"{number:04}.dcm").write_bytes(file)
 
 
 def clock(seconds: float) -> str:
@@ -135,13 +136,11 @@ def diffusion_scan(dwi: Dwi) -> Scan:
 
 
 def _shared_header(exam: Exam, series: Scan) -> "Dataset":
-    from pydicom import Dataset, FileMetaDataset
-    from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
+    from pydicom import Dataset
+    from pydicom.uid import MRImageStorage
 
     grid, scan = series.grid, series.acquisition
     image = Dataset()
-    image.file_meta = FileMetaDataset()
-    image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     header: Tags = {
         "SpecificCharacterSet": "ISO_IR 192",
         "ImageType": ["ORIGINAL", "PRIMARY", "OTHER"],
