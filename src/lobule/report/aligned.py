@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor
 from scipy import ndimage
 
-from lobule.report.exam_plots import TUMOR_COLOR
-from lobule.report.viewer import BED_COLOR
+from lobule.report.display import BED_COLOR, TUMOR_COLOR
 
 SIDE = 256  # pixels
 

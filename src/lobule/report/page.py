@@ -17,6 +17,7 @@ from lobule.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from PIL.Image import Image
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442")
@@ -67,6 +68,11 @@ def _encoded(drawing: "Figure", form: str, **options: Any) -> bytes:
     metadata = {"Date": None, "Creator": None} if form == "svg" else {"Software": None}
     drawing.savefig(file, format=form, metadata=metadata, **options)
     return file.getvalue()
+
+
+def picture_uri(picture: "Image", form: str, **options: Any) -> str:
+    picture.save(file := io.BytesIO(), form, **options)
+    return data_uri(file.getvalue(), f"image/{form.lower()}")
 
 
 def data_uri(content: bytes, media_type: str) -> str:

@@ -1,6 +1,5 @@
 """The data of the slice viewer: each volume as a few tall pictures of its slices."""
 
-import io
 import json
 from itertools import cycle
 from typing import Any
@@ -10,19 +9,21 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lobule.imaging.kinetics.curves import subtraction
-from lobule.report.exam_plots import (
+from lobule.report.display import (
+    BED_COLOR,
     LABEL_COLORS,
     TUMOR_COLOR,
-    colormap_name,
     full_range,
+    gray_levels,
     gray_range,
+    map_colors,
+    map_levels,
     map_title,
 )
-from lobule.report.page import COLORS, data_uri, number, pretty_unit
+from lobule.report.page import COLORS, number, picture_uri, pretty_unit
 from lobule.report.saved import ADC_RANGE, SavedExam
 from lobule.results.scene import Arrays
 
-BED_COLOR = "#99DDFF"
 _MASK_COLORS = {
     "bed": BED_COLOR,
     **{"tumor": TUMOR_COLOR, "breast": COLORS[5], "fgt": COLORS[2], "ftv": COLORS[3]},
@@ -30,21 +31,19 @@ _MASK_COLORS = {
 }
 _JPEG_QUALITIES, _MOST_BYTES = (85, 65, 40), 3_800_000  # the rest of a page is about 1 MB
 _SHEET_ROWS = 8192
+_MAP_COLORS = 32
 _SPARE_COLORS = ("#AA4499", "#44AA99", "#999933", "#EE8866", "#BBCC33", "#99DDFF", "#882255")
 
 
 def viewer_data(saved: SavedExam) -> dict[str, Any]:
-    import matplotlib
-
     units = saved.merged("layers")
     maps = {}
     for name in saved.under("lesion/maps/"):
         (low, high), unit = saved.display_range(name), units[f"maps/{name}"]
-        colors = matplotlib.colormaps[colormap_name(name)](np.linspace(0, 1, 32), bytes=True)
         maps[name] = {
             "title": map_title(name) + (f" ({pretty_unit(unit)})" if unit else ""),
             "ends": [number(low), number(high)],
-            "colors": colors[:, :3].tolist(),
+            "colors": map_colors(name, _MAP_COLORS).tolist(),
         }
     spare = cycle(_SPARE_COLORS)
     masks = {
@@ -78,12 +77,9 @@ def _scene(saved: SavedExam, scene: str, quality: int) -> dict[str, Any]:
         images = {title: _gray(arrays["image"], *full_range(arrays["image"]))}
     else:
         images = _phases(arrays, saved.exam["times_s"]) if is_dce else _diffusion(arrays)
-    maps = {}
+    maps, inside = {}, arrays.get("masks/tumor", np.ones(1)) > 0
     for name, values in saved.under(f"{scene}/maps/").items():
-        low, high = saved.display_range(name)
-        levels = 1 + np.clip((values - low) / (high - low) * 32, 0, 31)  # 0 is undefined
-        shown = np.isfinite(values) & (arrays.get("masks/tumor", np.ones(1)) > 0)
-        maps[name] = _sheets(np.where(shown, levels, 0), "PNG")
+        maps[name] = _sheets(map_levels(values, *saved.display_range(name), _MAP_COLORS) * inside)
     return {
         "shape": next(iter(images.values())).shape,
         "sides": saved.sides(scene),
@@ -92,8 +88,8 @@ def _scene(saved: SavedExam, scene: str, quality: int) -> dict[str, Any]:
         "numbers": arrays["numbers"].tolist(),
         **{name: arrays[name].tolist() for name in ("to_patient", "to_stored") if name in arrays},
         "center": int(arrays["center"]),
-        "images": [(title, _sheets(levels, "JPEG", quality)) for title, levels in images.items()],
-        "masks": {name: _sheets(x, "PNG") for name, x in saved.under(f"{scene}/masks/").items()},
+        "images": [(title, _sheets(levels, quality)) for title, levels in images.items()],
+        "masks": {name: _sheets(x) for name, x in saved.under(f"{scene}/masks/").items()},
         "maps": maps,
     }
 
@@ -117,18 +113,21 @@ def _diffusion(arrays: Arrays) -> Arrays:
 
 def _gray(volume: NDArray[Any], low: float, high: float) -> NDArray[Any]:
     """Return 8-bit levels that reach a quarter past `high`, so that the window can be widened."""
-    levels = np.empty(volume.shape, np.uint8)
-    for index, plane in enumerate(volume):
-        scaled = np.subtract(plane, low, dtype=np.float32) * (204 / (high - low))
-        levels[index] = np.fmin(np.fmax(scaled, 0), 255)  # which also makes NaN black
-    return levels
+    return np.stack([gray_levels(plane, low, high, 204) for plane in volume])
 
 
-def _sheets(volume: NDArray[Any], kind: str, quality: int = 100) -> list[str]:
-    """Split a volume's slices among several pictures, since browsers limit a picture's height."""
+def _sheets(volume: NDArray[Any], quality: int | None = None) -> list[str]:
+    """Split a volume's slices among several pictures, since browsers limit a picture's height.
+
+    They are JPEG of the given `quality`, or else exact PNG.
+    """
     sheets, rows = [], volume.astype(np.uint8, copy=False).reshape(-1, volume.shape[-1])
     for start in range(0, len(rows), _SHEET_ROWS):
-        buffer = io.BytesIO()
-        Image.fromarray(rows[start : start + _SHEET_ROWS]).save(buffer, kind, quality=quality)
-        sheets.append(data_uri(buffer.getvalue(), f"image/{kind.lower()}"))
+        part = rows[start : start + _SHEET_ROWS]
+        sheet = Image.fromarray(part)
+        if quality:
+            sheets.append(picture_uri(sheet, "JPEG", quality=quality))
+        else:  # with a palette of only the levels in use, a mask takes one bit for each voxel
+            sheet.putpalette(np.arange(int(part.max()) + 1, dtype=np.uint8).repeat(3).tobytes())
+            sheets.append(picture_uri(sheet, "PNG"))
     return sheets
