@@ -39,9 +39,7 @@ def rerun(tmp_path, monkeypatch):
     def run(*settings, segmenter=None):
         calls.clear()
         recipes = measuring_recipes("summary", settings, 0, segmenter)
-        assert not any(
-            job.run_job(each).failures for each in job.plan(rows, recipes, {}, folder, False)
-        )
+        assert not any(job.run_job(each) for each in job.plan(rows, recipes, {}, folder, False))
         run.values = read(run.folder.record("summary"))["values"]
         return " ".join(calls)
 
@@ -100,7 +98,7 @@ def test_a_ring_leaves_out_the_masks_of_the_readers_other_rows(tmp_path):
         lines = [same | {"mask": tmp_path / f"{x}.nii.gz", "reader": by} for x, by in readings]
         rows = read_manifest(pd.DataFrame(lines))
         for each in job.plan(rows, [recipe], {}, folder, False):
-            assert not job.run_job(each).failures
+            assert not job.run_job(each)
         record = read(folder.lesion(rows[0].keys).record("peritumoral"))
         return unpack_values([record])["peritumoral.near_volume_ml"]
 

@@ -24,12 +24,12 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return partial(kernel, **options)
-    from lobule.kernels.loading import KeptCode
+    from lobule.kernels.loading import keep_code
 
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
     try:
         compiled, notice = _numba().njit(function, cache=True, **options), _COMPILING
-        compiled._cache = KeptCode(function)
+        keep_code(compiled, partial(_say_once, notice))
     except RuntimeError:  # Numba found no writable folder
         compiled, notice = _numba().njit(function, **options), _NOT_KEPT
     _notices[function] = notice

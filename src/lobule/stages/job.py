@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -36,6 +36,10 @@ from lobule.stages.returned import recognized
 log = logging.getLogger(__name__)
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_WORKER_BYTES, _BYTES_PER_INPUT_BYTE = 600e6, 6  # what a worker needs, at its peak
+
+Failures = dict[int, str]
+"""Why each row that failed did so, by its position in the manifest."""
 
 
 @dataclass(frozen=True)
@@ -65,22 +69,8 @@ class Job:
     whole_maps: bool
     inputs: Sequence[str] = ()  # the manifest's files that lie in the output folder
 
-    def failed(self, cause: str) -> "JobResult":
-        return JobResult(0, {task.row.position: cause for task in self.tasks})
-
-
-@dataclass(frozen=True)
-class JobResult:
-    """How many rows were done, and why each other one failed, by its position in the manifest.
-
-    As a truth value, it says whether any row was done.
-    """
-
-    n_done: int = 0
-    failures: dict[int, str] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return self.n_done > 0
+    def failed(self, cause: str) -> Failures:
+        return {task.row.position: cause for task in self.tasks}
 
 
 def plan(
@@ -100,8 +90,8 @@ def plan(
     inputs = [file for file in named if Path(file).resolve().is_relative_to(output.path)]
     files_of, jobs = own_files(rows), []
     for group in exams.values():
-        path, files = group[0].cells.get("path"), files_of(group[0])
-        images, size = survey(files or ([path] if path else []))
+        files = files_of(group[0])
+        images, size = survey_exam(group[0], files)
         tasks = []
         for row in group:
             panel, folder = panels.get(row.position, Panel()), output.lesion(row.keys)
@@ -136,6 +126,17 @@ def own_files(rows: Sequence[Row]) -> Callable[[Row], Sequence[str] | None]:
     return files_of
 
 
+def peak_bytes(sizes: Iterable[int]) -> float:
+    """Return the memory that a worker needs for the largest of exams with files of these sizes."""
+    return _WORKER_BYTES + _BYTES_PER_INPUT_BYTE * max(sizes, default=0)
+
+
+def survey_exam(row: Row, files: Sequence[str] | None) -> tuple[str, int]:
+    """Return the `survey` of what `open_row` would read."""
+    path = row.cells.get("path")
+    return survey(files or ([path] if path else []))
+
+
 def survey(paths: Iterable[str]) -> tuple[str, int]:
     """Return a hash of the names, sizes and dates of all files under `paths`, and their bytes."""
     facts, size = [], 0
@@ -150,7 +151,7 @@ def survey(paths: Iterable[str]) -> tuple[str, int]:
     return store.digest(ascii(facts)), size
 
 
-def run_job(job: Job) -> JobResult:
+def run_job(job: Job) -> Failures:
     """Do a job's tasks. An error fails only the rows that it affects, unless the disk is full."""
     try:
         done = all(task.measured for task in job.tasks)
@@ -165,7 +166,7 @@ def run_job(job: Job) -> JobResult:
             draw(job.output.lesion(task.row.keys))
         except Exception as error:
             failures[task.row.position] = _cause(error)
-    return JobResult(len(job.tasks) - len(failures), failures)
+    return failures
 
 
 def _measure(job: Job, task: Task, exam: Exam, shared: Memo) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 
 from lobule.cohort.row import HINT_COLUMNS, LESION_COLUMNS, Row
-from lobule.cohort.workers import Lost, run_locally
+from lobule.cohort.workers import Crew, Lost
 from lobule.core import Mask
 from lobule.errors import InputError
 from lobule.features.case import Memo
@@ -15,11 +15,13 @@ from lobule.imaging.segment.overlap import dice
 from lobule.outline.built_in import BuiltIn
 from lobule.outline.finding import outline
 from lobule.recipes import Recipe
-from lobule.stages.job import open_row, own_files
+from lobule.stages.job import open_row, own_files, peak_bytes, survey_exam
 from lobule.stages.read import open_case
 
 
-def named_by_place(rows: Sequence[Row], recipes: Sequence[Recipe], timeout_s: float) -> list[Row]:
+def named_by_place(
+    rows: Sequence[Row], recipes: Sequence[Recipe], crew: Crew, timeout_s: float
+) -> list[Row]:
     """Give an unnamed lesion the name of the other reader's lesion that it overlaps.
 
     Only exams with several readers, of whom one has several lesions, are read for this.
@@ -30,7 +32,8 @@ def named_by_place(rows: Sequence[Row], recipes: Sequence[Recipe], timeout_s: fl
     files_of = own_files(rows)
     tasks = [(own, files_of(own[0]), recipes) for own in exams.values() if _is_unclear(own)]
     named = {row.position: row for row in rows}
-    with closing(run_locally(_names, tasks, jobs=1, timeout_s=timeout_s)) as results:
+    needed = peak_bytes(survey_exam(own[0], files)[1] for own, files, _ in tasks)
+    with closing(crew.run(_names, tasks, bytes_each=needed, timeout_s=timeout_s)) as results:
         for position, names in results:
             own = tasks[position][0]
             for row, name in zip(own, () if isinstance(names, Lost) else names, strict=False):

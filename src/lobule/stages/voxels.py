@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from lobule.cohort.row import Row
-from lobule.cohort.workers import Lost, run_locally
+from lobule.cohort.workers import Crew, Lost
 from lobule.features.extraction import CHOOSE
 from lobule.recipes import Recipe
 from lobule.recipes.binding import nodes, rewrite_fields
 from lobule.recipes.voxels import Sizes, series_kind, voxel_sizes
 from lobule.results import store
 from lobule.results.folder import FORMAT, ResultFolder, read
-from lobule.stages.job import open_row, own_files
+from lobule.stages.job import open_row, own_files, peak_bytes, survey_exam
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,11 @@ _ROUND_MM = np.array([0.4, 0.5, 0.6, 0.8, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8])
 
 
 def at_one_voxel_size(
-    recipes: Sequence[Recipe], rows: Sequence[Row], folder: ResultFolder, timeout_s: float
+    recipes: Sequence[Recipe],
+    rows: Sequence[Row],
+    folder: ResultFolder,
+    crew: Crew,
+    timeout_s: float,
 ) -> list[Recipe]:
     """Return the recipes with a size in place of each `cohort_mm = "choose"`.
 
@@ -39,7 +43,8 @@ def at_one_voxel_size(
         order = np.random.default_rng(0).permutation(len(exams))[:_SAMPLE]
         sample, files_of = [exams[i] for i in order], own_files(rows)
         tasks = [(row, files_of(row), recipes) for row in sample]
-        with closing(run_locally(_sizes, tasks, jobs=1, timeout_s=timeout_s)) as results:
+        needed = peak_bytes(survey_exam(row, files)[1] for row, files, _ in tasks)
+        with closing(crew.run(_sizes, tasks, bytes_each=needed, timeout_s=timeout_s)) as results:
             found = [sizes for _, sizes in results if not isinstance(sizes, Lost)]
         for kind in sorted(wanted - chosen.keys()):
             if sizes := [each[kind] for each in found if kind in each]:

@@ -1,7 +1,7 @@
 """Every exam of a manifest: in parallel, and resuming where an earlier run stopped."""
 
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lobule.cohort.manifest import read_manifest
-from lobule.cohort.workers import Lost, affordable_jobs, run_locally
+from lobule.cohort.workers import Crew, Lost, local_crew
 from lobule.core.exam import SINGLE
 from lobule.errors import InputError
 from lobule.io.diffusion import BValues, read_b_values
@@ -22,13 +22,11 @@ from lobule.results.folder import ResultFolder
 from lobule.schema import Progress
 from lobule.stages.collect import Cohort, collect
 from lobule.stages.follow import link_visits
-from lobule.stages.job import Job, JobResult, plan, run_job
+from lobule.stages.job import Failures, Job, peak_bytes, plan, run_job
 from lobule.stages.lesions import named_by_place
 from lobule.stages.readers import assign_panels
 from lobule.stages.reviewed import with_review
 from lobule.stages.voxels import at_one_voxel_size
-
-_WORKER_BYTES, _BYTES_PER_INPUT_BYTE = 600e6, 6  # what a worker needs, at its peak
 
 
 def run_cohort(
@@ -100,35 +98,36 @@ def run_cohort(
     if single and not recipes:
         recipes = "radiomics"
     loaded = measuring_recipes(recipes, settings, random_state, segmenter)
-    rows = named_by_place(rows, loaded, timeout_s)
-    rows = rows if single else link_visits(rows)
     folder = ResultFolder(Path(output).resolve())
-    panels = assign_panels(rows, perturb, random_state)
-    with folder.claim_for_cohort():
+    with ExitStack() as stack:
+        crew = stack.enter_context(local_crew(1 if scheduler else jobs))
+        rows = named_by_place(rows, loaded, crew, timeout_s)
+        rows = rows if single else link_visits(rows)
+        panels = assign_panels(rows, perturb, random_state)
+        stack.enter_context(folder.claim_for_cohort())
         rows = with_review(rows, folder)
         if not single:  # a batch table is measured as PyRadiomics does
-            loaded = at_one_voxel_size(loaded, rows, folder, timeout_s)
-        failures: dict[int, str] = {}
+            loaded = at_one_voxel_size(loaded, rows, folder, crew, timeout_s)
+        failures: Failures = {}
         done = n_reused = 0
         # Later visits wait for their baselines, whose results are among their inputs.
         for later in (False, True):
             wave = [row for row in rows if bool(row.baseline) == later]
             pending = plan(wave, loaded, panels, folder, whole_maps)
-            largest = max((job.size for job in pending), default=0)
-            workers = jobs or affordable_jobs(_WORKER_BYTES + _BYTES_PER_INPUT_BYTE * largest)
             tasks = [task for job in pending for task in job.tasks]
             done += len(wave) - len(tasks)
             if progress and wave:
                 progress("Measuring lesions", done, len(rows))
-            with closing(_run(pending, workers, scheduler, timeout_s)) as results:
-                for job, result in results:
-                    failures |= result.failures
+            with closing(_run(pending, crew, scheduler, timeout_s)) as results:
+                for job, failed in results:
+                    failures |= failed
                     done += len(job.tasks)
                     if progress:
                         progress("Measuring lesions", done, len(rows))
             n_reused += len(wave) - sum(not t.measured or t.row.position in failures for t in tasks)
             for row in (row for row in wave if row.anchors and row.position in failures):
                 folder.lesion(row.keys).baseline.unlink(missing_ok=True)
+        crew.dismiss()  # the tables may need its memory
         return collect(rows, failures, loaded, panels, folder, n_reused)
 
 
@@ -145,14 +144,15 @@ def _cells(
 
 
 def _run(
-    pending: list[Job], jobs: int, scheduler: str | None, timeout_s: float
-) -> Generator[tuple[Job, JobResult], None, None]:
+    pending: list[Job], crew: Crew, scheduler: str | None, timeout_s: float
+) -> Generator[tuple[Job, Failures], None, None]:
     if scheduler and pending:
         from lobule.cohort.cluster import run_on_cluster
 
         results = run_on_cluster(run_job, pending, address=scheduler, timeout_s=timeout_s)
     else:
-        results = run_locally(run_job, pending, jobs=jobs, timeout_s=timeout_s)
+        needed = peak_bytes(job.size for job in pending)
+        results = crew.run(run_job, pending, bytes_each=needed, timeout_s=timeout_s)
     with closing(results):
         for position, result in results:
             job = pending[position]

@@ -1,24 +1,27 @@
-"""A whole study on simulated exams, with nothing to download."""
+"""A whole study on simulated exams, with nothing to download.
+
+Each worker imports this module too, so its functions import what they alone need.
+"""
 
 import shutil
 from contextlib import closing
 from pathlib import Path
-from threading import Thread
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from lobule.cohort.workers import Lost, affordable_jobs, run_locally
+from lobule.cohort.workers import Lost, local_crew
 from lobule.errors import InputError
-from lobule.io.exam import PathLike
-from lobule.phantom import simulate, write_dicom
 from lobule.results import store
 from lobule.results.store import save_table
 from lobule.schema import Progress
-from lobule.workflows.radiomics import radiomics
-from lobule.workflows.study import StudyResult, study
+
+if TYPE_CHECKING:
+    from lobule.io.exam import PathLike
+    from lobule.workflows.study import StudyResult
 
 TARGET = "high_risk"
+_TIMEOUT_S = 600
 _NOTICE = """SIMULATED DATA. lobule made these exams and outcomes; no patient was scanned.
 
 Tumors of the high_risk patients were made more aggressive on average: larger, more varied, with
@@ -32,13 +35,13 @@ study/          the manifest, features, reports and model
 
 
 def demo(
-    output: PathLike = "lobule-demo",
+    output: "PathLike" = "lobule-demo",
     *,
     patients: int = 24,
     jobs: int | None = None,
     random_state: int = 0,
     progress: Progress | None = None,
-) -> StudyResult:
+) -> "StudyResult":
     """Simulate a small cohort as DICOM, and then scan, measure and evaluate it.
 
     Parameters
@@ -66,28 +69,29 @@ def demo(
     """
     if patients < 20:
         raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
-    compiling = Thread(target=_compile_radiomics, daemon=True)
-    compiling.start()
-    exams = simulate_cohort(
-        output, patients=patients, jobs=jobs, random_state=random_state, progress=progress
-    )
-    compiling.join()
     folder = Path(output).resolve()
-    (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
-    return study(
-        exams,
-        folder / "study",
-        outcomes=folder / "outcomes.csv",
-        target=TARGET,
-        boxes=folder / "boxes.csv",
-        jobs=jobs,
-        random_state=random_state,
-        progress=progress,
-    )
+    with local_crew(jobs) as crew:
+        exams = simulate_cohort(
+            folder, patients=patients, random_state=random_state, progress=progress
+        )
+        crew.meanwhile(_compile_radiomics, timeout_s=_TIMEOUT_S)
+        from lobule.workflows.study import study
+
+        (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
+        return study(
+            exams,
+            folder / "study",
+            outcomes=folder / "outcomes.csv",
+            target=TARGET,
+            boxes=folder / "boxes.csv",
+            jobs=jobs,
+            random_state=random_state,
+            progress=progress,
+        )
 
 
 def simulate_cohort(
-    output: PathLike,
+    output: "PathLike",
     *,
     patients: int = 24,
     jobs: int | None = None,
@@ -104,16 +108,19 @@ def simulate_cohort(
     seeds = random.integers(2**31, size=patients).tolist()
     exams = [folder / "exams" / name for name in names]
     tasks = list(zip(exams, seeds, aggressiveness.tolist(), strict=True))
-    with store.claim(folder, ("README.txt", "exams", "outcomes.csv", "boxes.csv", "study")):
+    own = ("README.txt", "exams", "outcomes.csv", "boxes.csv", "study")
+    with store.claim(folder, own), local_crew(jobs) as crew:
         store.write_text(_NOTICE, folder / "README.txt")
-        boxes, jobs = {}, jobs or affordable_jobs(1e9)
-        with closing(run_locally(_make_exam, tasks, jobs=jobs, timeout_s=600)) as made:
+        boxes = {}
+        with closing(crew.run(_make_exam, tasks, bytes_each=1e9, timeout_s=_TIMEOUT_S)) as made:
             for position, box in made:
                 if isinstance(box, Lost):
                     raise InputError(f"An exam could not be simulated. {box}")
                 boxes[position] = box
                 if progress:
                     progress("Simulating exams", len(boxes), patients)
+        import pandas as pd
+
         table = pd.DataFrame({"patient": names, TARGET: high_risk}).assign(box=pd.Series(boxes))
         save_table(table[["patient", TARGET]], folder / "outcomes.csv")
         save_table(table[["patient", "box"]], folder / "boxes.csv")
@@ -121,12 +128,16 @@ def simulate_cohort(
 
 
 def _compile_radiomics() -> None:
-    """On a first run, compile now what every worker would otherwise stand waiting for."""
+    """On a first run, compile during the scan what every worker would otherwise wait for."""
+    from lobule.workflows.radiomics import radiomics
+
     image = np.random.default_rng(0).normal(size=(8, 8, 8))
     radiomics(image, image > -1, spacing_mm=(1, 1, 1))
 
 
 def _make_exam(task: tuple[Path, int, float]) -> str:
+    from lobule.phantom import simulate, write_dicom
+
     folder, seed, aggressiveness = task
     phantom = simulate(
         random_state=seed,
