@@ -1,6 +1,5 @@
 """The Tofts and extended Tofts models: C(t) = Ktrans (Cp * exp(-kep t)) + vp Cp(t)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -17,6 +16,7 @@ from lobule.imaging.kinetics.aif import (
     checked_times,
     input_function,
 )
+from lobule.imaging.kinetics.spline import cubic_spline
 
 _COARSE_STEP = 0.4  # in log kep
 _FINE_PER_COARSE = 32
@@ -88,8 +88,7 @@ def tofts_curve(
     leaks = (ktrans > 0) & (space > 0)
     if leaks.any():
         log_kep = np.log(ktrans[leaks], dtype=float) - np.log(space[leaks], dtype=float)
-        response = _response(plasma, times_s, log_kep.min(), log_kep.max())
-        curves[leaks] += ktrans[leaks][:, None] * response(log_kep)
+        curves[leaks] += ktrans[leaks][:, None] * _response(plasma, times_s, log_kep)
     return curves
 
 
@@ -173,13 +172,11 @@ def fit_tofts(
 
 
 def _response(
-    plasma: InputFunction, times_s: ArrayLike, low: float, high: float
-) -> Callable[[ArrayLike], NDArray[np.float64]]:
-    """Return the curve of unit Ktrans as a function of log kep, between `low` and `high`."""
-    from scipy.interpolate import CubicSpline
-
-    nodes = np.arange(low - 0.15, high + 0.2, 0.08)
-    return CubicSpline(nodes, plasma.convolved(times_s, np.exp(nodes)))
+    plasma: InputFunction, times_s: ArrayLike, log_keps: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Return the curve of unit Ktrans for each log kep, as (kep, time)."""
+    nodes = np.arange(log_keps.min() - 0.15, log_keps.max() + 0.2, 0.08)
+    return cubic_spline(nodes, plasma.convolved(times_s, np.exp(nodes)), log_keps)
 
 
 class _Sampling:
@@ -241,7 +238,7 @@ class _Fitter:
         log_keps, self.step = np.linspace(low, high, n_coarse * _FINE_PER_COARSE + 1, retstep=True)
         self.low = low
         self.plasma = plasma.at(times)
-        self.curves = _response(plasma, times, low, high)(log_keps) * np.exp(log_keps)[:, None]
+        self.curves = _response(plasma, times, log_keps) * np.exp(log_keps)[:, None]
         coarse = self.curves[::_FINE_PER_COARSE]
         _, weights, axes = np.linalg.svd(coarse / coarse.max(axis=1)[:, None], full_matrices=False)
         self.basis = np.ascontiguousarray(axes[weights > 1e-8 * weights[0]].T)
