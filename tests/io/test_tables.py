@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from lobule import InputError
-from lobule.io.tables import find_column, read_table, write_table
+from lobule.columns import find_column
+from lobule.io.tables import read_table, write_table
 
 CLEAN = "Patient ID,size,site\n007,1.5,A\n008,,B\n010,1234.25,A\n"
 EXPECTED = pd.DataFrame(
@@ -166,6 +169,23 @@ def test_what_is_written_reads_back_and_is_no_formula(tmp_path_factory, rows):
     write_table(table.assign(exam="1"), path)
     assert read_table(path)[["patient", "x"]].to_numpy().tolist() == table.to_numpy().tolist()
     assert not pd.read_csv(path, dtype=str)["patient"].str.match(r"[=+\-@]").any()
+
+
+@given(
+    st.lists(
+        st.tuples(st.none() | st.text('ab ,"\né'), st.floats(), st.integers(-9, 9)), max_size=6
+    )
+)
+def test_a_frame_is_written_as_pandas_writes_it(tmp_path_factory, rows):
+    path, table = (
+        tmp_path_factory.mktemp("t") / "t.csv",
+        pd.DataFrame(rows, columns=["a", "x", "n"]),
+    )
+    table = table.assign(even=table["n"] % 2 == 0, some=table["n"].astype("Int64").replace(0, None))
+    for columns in (list(table), ["x", "n"], ["x"], ["a"], ["some"]):
+        with mock.patch("lobule.io.tables.write._CELLS_AT_ONCE", 10):
+            write_table(table[columns], path)
+        assert path.read_bytes().decode() == table[columns].to_csv(index=False, lineterminator="\n")
 
 
 def test_the_duke_workbook_with_its_three_header_rows(reference):

@@ -36,12 +36,13 @@ def analyze(
     arguments = given_with_exam(locals())
     from lobule.report.exam import KEY_NUMBERS
     from lobule.report.page import number
-    from lobule.workflows.lesion import analyze
+    from lobule.workflows.lesion import analyzed
 
-    row = analyze(**arguments)
-    for name, sentence in row.attrs["flags"].items():
+    table = analyzed(**arguments)
+    for name, sentence in table.notes["flags"].items():
         print(f"Flag, {name}: {sentence}", file=sys.stderr)
+    row = table.row(0)
     for name in KEY_NUMBERS:
-        if name in row and name not in row.attrs["missing"]:
-            print(f"{name:<36}{number(row[name].item())}")
+        if name in row and name not in table.notes["missing"]:
+            print(f"{name:<36}{number(row[name])}")
     print(f"Features: {output / 'features.csv'}\nReport: {output / 'report.html'}")

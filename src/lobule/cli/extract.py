@@ -84,8 +84,8 @@ def extract(
 
 def summarize(cohort: "Cohort", folder: Path) -> int:
     """Print how a cohort's run went, and return the exit status."""
+    from lobule.results.agreement import REFERENCE
     from lobule.results.folder import ResultFolder
-    from lobule.results.outlines import REFERENCE
 
     failures, dice, files = cohort.failures, cohort.dice, ResultFolder(folder)
     simulated = cohort.features["reader"].str.startswith(SIMULATED_READER).sum()

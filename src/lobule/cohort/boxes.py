@@ -5,9 +5,10 @@ from collections import defaultdict
 
 import pandas as pd
 
+from lobule.columns import find_column, is_identifier
 from lobule.core import Box
 from lobule.errors import InputError
-from lobule.io.tables import find_column, is_identifier, read_table
+from lobule.io.tables import read_table
 from lobule.schema import plain_name
 
 _ENDS = [f"{end} {axis}" for axis in ("Row", "Column", "Slice") for end in ("Start", "End")]

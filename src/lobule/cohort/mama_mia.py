@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from lobule.cohort.found import NO_TIMES, Found
+from lobule.columns import find_column
 from lobule.errors import InputError
 from lobule.io.numbers import parse_numbers
-from lobule.io.tables import find_column, read_table
+from lobule.io.tables import read_table
 
 _TABLE = "clinical_and_imaging_info.xlsx"
 

@@ -24,6 +24,7 @@ from lobule.outline.finding import WithTissues, outline
 from lobule.outline.outside import Segmenter, SegmenterLike
 from lobule.recipes.binding import bind, nodes, rewrite_fields, setting, storable
 from lobule.recipes.kinds import KINDS
+from lobule.recipes.sensitivity import read_sensitivity
 from lobule.recipes.text import FORMAT_VERSION, builtin_names, completed, read_recipe
 from lobule.schema import CITATIONS, Feature, Missing
 from lobule.settings import Table
@@ -303,11 +304,19 @@ def dictionary(recipes: Iterable[Recipe]) -> "pd.DataFrame":
     """Return the feature dictionary: one row for each column that `recipes` give."""
     import pandas as pd
 
-    from lobule.recipes.sensitivity import with_sensitivity
+    header, rows = dictionary_rows(recipes)
+    return pd.DataFrame(rows, columns=header)
 
-    columns = [field.name for field in fields(Feature)]
-    table = pd.DataFrame([vars(f) for recipe in recipes for f in recipe.describe()], None, columns)
-    return with_sensitivity(table.replace({"cite": CITATIONS}).rename(columns={"cite": "source"}))
+
+def dictionary_rows(recipes: Iterable[Recipe]) -> tuple[list[str], list[list[Any]]]:
+    """Return the header and the rows of `dictionary`."""
+    moved_by, changes = read_sensitivity()
+    header = ["source" if field.name == "cite" else field.name for field in fields(Feature)]
+    rows = []
+    for feature in (feature for recipe in recipes for feature in recipe.describe()):
+        cells = vars(feature) | {"cite": CITATIONS.get(feature.cite, feature.cite)}
+        rows.append([*cells.values(), *changes[feature.name]])
+    return header + moved_by, rows
 
 
 def _finite_or_missing(value: float) -> float:

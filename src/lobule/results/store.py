@@ -5,7 +5,7 @@ import json
 import math
 import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
@@ -146,6 +146,13 @@ def save_table(frame: "pd.DataFrame", path: Path) -> None:
 
     with atomic(path) as partial:
         write_table(frame, partial)
+
+
+def save_rows(header: Iterable[str], rows: Iterable[Iterable[Any]], path: Path) -> None:
+    from lobule.io.tables import write_rows
+
+    with atomic(path) as partial:
+        write_rows(header, rows, partial)
 
 
 def save_arrays(arrays: Mapping[str, Any], path: Path) -> None:

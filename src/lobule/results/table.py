@@ -1,25 +1,32 @@
 """Feature rows into a table, and the files that go with it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from lobule.features.case import Case
-from lobule.recipes import Recipe, dictionary
+from lobule.recipes import Recipe
+from lobule.recipes.recipe import dictionary_rows
 from lobule.recipes.voxels import voxel_sizes
 from lobule.results import store
 from lobule.results.folder import FORMAT, ResultFolder
 from lobule.schema import ROW_KEYS, Missing
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class TableBuilder:
-    """Up to `n_rows` rows of features, kept as one array however many there are."""
+    """Up to `n_rows` rows of features, kept as one array however many there are.
+
+    Only `frame` needs pandas, which is slow to load.
+    """
 
     def __init__(self, recipes: Sequence[Recipe], n_rows: int, *, simulated: bool = False) -> None:
         self.recipes = recipes
         self.simulated = simulated
+        self.notes: dict[str, Any] = {}
         self._columns = [feature.name for recipe in recipes for feature in recipe.describe()]
         self._values = np.full((n_rows, len(self._columns)), np.nan)
         self._keys: list[tuple[str, ...]] = []
@@ -33,42 +40,45 @@ class TableBuilder:
             if isinstance(value := values[name], Missing):
                 self._reasons[-1].setdefault(value.reason, []).append(name)
 
-    def frame(self) -> pd.DataFrame:
-        """Return the table. Its `attrs["run"]` say how it was made, as run.json does."""
-        keys = pd.DataFrame(self._keys, columns=ROW_KEYS, dtype="str")
-        values = pd.DataFrame(self._values[: len(keys)], columns=self._columns)
-        frame = pd.concat([keys, values], axis=1)
-        frame.attrs["run"] = self._run()
-        return frame
-
-    def annotated(self, case: Case) -> pd.DataFrame:
-        """Return the table of one case, with its notes as the frame's `attrs`."""
-        frame = self.frame()
-        frame.attrs |= {
-            "missing": dict(self.missing()[["feature", "reason"]].to_numpy().tolist()),
+    def annotate(self, case: Case) -> None:
+        """Keep the `notes` of the table's one case."""
+        self.notes = {
+            "missing": {name: reason for *_, name, reason in self._missing()},
             "voxel_mm": voxel_sizes(case.exam),
             "flags": dict(case.flags),
             "assumptions": list(dict.fromkeys(case.assumptions)),
         }
-        return frame
 
-    def missing(self) -> pd.DataFrame:
-        """Return the reason for every empty cell."""
-        rows = [
-            (*keys, name, reason)
-            for keys, reasons in zip(self._keys, self._reasons, strict=True)
-            for reason, names in reasons.items()
-            for name in names
-        ]
-        return pd.DataFrame(rows, columns=[*ROW_KEYS, "feature", "reason"])
+    def row(self, index: int) -> dict[str, float]:
+        return dict(zip(self._columns, self._values[index].tolist(), strict=True))
+
+    def frame(self) -> "pd.DataFrame":
+        """Return the table. Its `attrs` hold the `notes`, and as "run" what run.json does."""
+        import pandas as pd
+
+        keys = pd.DataFrame(self._keys, columns=ROW_KEYS, dtype="str")
+        values = pd.DataFrame(self._values[: len(keys)], columns=self._columns)
+        frame = pd.concat([keys, values], axis=1)
+        frame.attrs = {"run": self._run()} | self.notes
+        return frame
 
     def save(self, folder: ResultFolder, **provenance: Any) -> None:
         """Write the table last, so that it never stands beside another run's settings."""
         folder.features.unlink(missing_ok=True)
         store.write_json(self._run() | provenance, folder.run)
-        store.save_table(dictionary(self.recipes), folder.dictionary)
-        store.save_table(self.missing(), folder.missing)
-        store.save_table(self.frame(), folder.features)
+        store.save_rows(*dictionary_rows(self.recipes), folder.dictionary)
+        store.save_rows([*ROW_KEYS, "feature", "reason"], self._missing(), folder.missing)
+        rows = ([*keys, *self._values[i].tolist()] for i, keys in enumerate(self._keys))
+        store.save_rows([*ROW_KEYS, *self._columns], rows, folder.features)
+
+    def _missing(self) -> list[tuple[str, ...]]:
+        """Return the keys, feature and reason of every empty cell."""
+        return [
+            (*keys, name, reason)
+            for keys, reasons in zip(self._keys, self._reasons, strict=True)
+            for reason, names in reasons.items()
+            for name in names
+        ]
 
     def _run(self) -> dict[str, Any]:
         return {

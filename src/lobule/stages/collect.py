@@ -11,8 +11,8 @@ import pandas as pd
 from lobule.cohort.row import Row
 from lobule.recipes import Recipe
 from lobule.report.review import Card, write_review
+from lobule.results.agreement import accuracy_table, dice_table
 from lobule.results.folder import ResultFolder, read
-from lobule.results.outlines import accuracy_table, dice_table
 from lobule.results.store import save_table
 from lobule.results.table import TableBuilder
 from lobule.schema import ROW_KEYS

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from lobule.core import Box, Exam, Volume
 from lobule.errors import InputError
@@ -24,8 +22,12 @@ from lobule.stages.read import Numbers, fitting_recipes, open_case, open_exam, r
 from lobule.stages.returned import recognized
 from lobule.threads import serial_algebra
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@serial_algebra()
+_NOT_IMAGES = ("segment", "box", "seed", "segmenter", "settings")  # options that name no input file
+
+
 def analyze(
     exam: Exam | PathLike,
     output: PathLike,
@@ -41,7 +43,7 @@ def analyze(
     dicom: bool = False,
     whole_maps: bool = False,
     **exam_options: Any,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Analyze one lesion into the folder `output`, and return its row of features.
 
     Parameters
@@ -86,31 +88,45 @@ def analyze(
     >>> row = lobule.analyze("EXAM", "out", "summary", mask="tumor.nii.gz")  # doctest: +SKIP
     >>> print(row["summary.volume_ml"].item(), row.attrs["flags"])  # doctest: +SKIP
     """
-    from lobule.stages.correct import correct
-    from lobule.stages.draw import draw  # which loads Matplotlib, and `extract` need not
+    options: dict[str, Any] = {"mask": mask, "segment": segment, "box": box, "seed": seed}
+    options |= {"segmenter": segmenter, "settings": settings, "random_state": random_state}
+    return analyzed(
+        exam, output, recipes, dicom=dicom, whole_maps=whole_maps, **options, **exam_options
+    ).frame()
 
-    loaded = measuring_recipes(recipes, settings, random_state, segmenter)
-    opened = open_exam(exam, loaded, **exam_options)
-    case = open_case(opened, loaded, mask=mask, segment=segment, box=box, seed=seed)
-    case = recognized(case, loaded, mask)
-    table = TableBuilder(fitting_recipes(case, loaded, recipes), 1, simulated=case.exam.simulated)
+
+@serial_algebra()
+def analyzed(
+    exam: Exam | PathLike,
+    output: PathLike,
+    recipes: Any = None,
+    *,
+    dicom: bool = False,
+    whole_maps: bool = False,
+    **options: Any,
+) -> TableBuilder:
+    """Do the work of `analyze`. The command stops here, and so never loads pandas."""
+    from lobule.stages.correct import correct
+    from lobule.stages.draw import draw  # which `extract` need not load
+
+    case, table = _opened(exam, recipes, **options)
     if dicom and not case.exam.dicom_files:
         raise InputError("DICOM masks and maps refer to DICOM images. Give the exam as DICOM.")
     folder, own = ResultFolder(output), LesionFolder(output)
     with folder.claim_for_lesion():
         folder.features.unlink(missing_ok=True)
-        given = (exam, mask, *exam_options.values())
+        given = (exam, *(x for name, x in options.items() if name not in _NOT_IMAGES))
         files = LayerFiles(own, [each for each in given if isinstance(each, str | Path)])
         case = correct(case, table.recipes, files, resume=False)
         extent: Extent = "whole" if whole_maps else "tissue"
         records = measure(case, table.recipes, files, extent=extent, resume=False)
         _export(case, own, merged(records, "layers") if dicom else {})
         table.add(row_keys(case), unpack_values(records))
-        row = table.annotated(case)
-        del opened, case  # the report is drawn from the files, and can have the exam's memory
+        table.annotate(case)
+        del case  # the report is drawn from the files, and can have the exam's memory
         draw(own)
         table.save(folder)
-    return row
+    return table
 
 
 @serial_algebra()
@@ -126,7 +142,7 @@ def extract(
     settings: Sequence[str] = (),
     random_state: int = 0,
     **exam_options: Any,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Measure one lesion, and return its row of features without writing any file.
 
     Parameters
@@ -146,13 +162,34 @@ def extract(
     >>> row = lobule.extract("EXAM", "summary", mask="tumor.nii.gz")  # doctest: +SKIP
     >>> print(row["summary.ftv_ml"].item(), row.attrs["missing"])  # doctest: +SKIP
     """
+    options: dict[str, Any] = {"mask": mask, "segment": segment, "box": box, "seed": seed}
+    options |= {"segmenter": segmenter, "settings": settings, "random_state": random_state}
+    case, table = _opened(exam, recipes, **options, **exam_options)
+    table.add(row_keys(case), {k: x for r in table.recipes for k, x in r.measure(case).items()})
+    table.annotate(case)
+    return table.frame()
+
+
+def _opened(
+    exam: Exam | PathLike,
+    recipes: Any,
+    *,
+    mask: ImageLike = None,
+    segment: str | None = None,
+    box: Box | str | None = None,
+    seed: Numbers | None = None,
+    segmenter: SegmenterLike | None = None,
+    settings: Sequence[str] = (),
+    random_state: int = 0,
+    **exam_options: Any,
+) -> tuple[Case, TableBuilder]:
+    """Return the lesion's case, and an empty table of the recipes that its images allow."""
     loaded = measuring_recipes(recipes, settings, random_state, segmenter)
     opened = open_exam(exam, loaded, **exam_options)
     case = open_case(opened, loaded, mask=mask, segment=segment, box=box, seed=seed)
     case = recognized(case, loaded, mask)
-    table = TableBuilder(fitting_recipes(case, loaded, recipes), 1, simulated=case.exam.simulated)
-    table.add(row_keys(case), {k: x for r in table.recipes for k, x in r.measure(case).items()})
-    return table.annotated(case)
+    fitting = fitting_recipes(case, loaded, recipes)
+    return case, TableBuilder(fitting, 1, simulated=case.exam.simulated)
 
 
 def _export(case: Case, folder: LesionFolder, units: dict[str, str]) -> None:

@@ -31,7 +31,7 @@ from lobule.modeling.tables.joining import feature_columns, join
 from lobule.modeling.tables.keys import refuse_duplicates
 from lobule.modeling.tables.question import Account, Question
 from lobule.report.stability import Stability, write_stability_report
-from lobule.results.outlines import CONSENSUS_DICE, DICE_COLUMNS
+from lobule.results.agreement import CONSENSUS_DICE, DICE_COLUMNS
 from lobule.results.store import claim, save_table
 from lobule.schema import ROW_KEYS, SIMULATED_READER
 from lobule.workflows.feature_tables import FeatureTable, TableLike, read_features

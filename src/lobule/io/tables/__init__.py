@@ -1,7 +1,8 @@
-"""Tables as people save them, and as lobule writes them."""
+"""Tables as people save them, and as lobule writes them.
 
-from lobule.columns import find_column, is_identifier
-from lobule.io.tables.read import read_table
-from lobule.io.tables.write import write_table
+The names in __init__.pyi load on first use, since reading needs pandas and writing does not.
+"""
 
-__all__ = ["find_column", "is_identifier", "read_table", "write_table"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
