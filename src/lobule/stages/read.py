@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_128
 
 from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Window
 from lobule.core.exam import NO_DIFFUSION
@@ -175,8 +176,12 @@ class _ImagesHash:
 
 def _hash(facts: list[Any], images: dict[str, Any]) -> str:
     present = {name: each for name, each in images.items() if each is not None}
-    arrays = (part for each in present.values() for part in (each.grid.affine, *each.array))
-    return store.digest(facts, list(present), *arrays)
+    voxels = xxh3_128()  # ten times as quick as the digest's own hash
+    for each in present.values():
+        facts = [*facts, str(each.array.dtype), each.array.shape, each.grid.affine.tolist()]
+        for part in each.array:
+            voxels.update(np.ascontiguousarray(part).data)
+    return store.digest(facts, list(present), voxels.hexdigest())
 
 
 def fitting_recipes(case: Case, recipes: Sequence[Recipe], asked: Any) -> list[Recipe]:
