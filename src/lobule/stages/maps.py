@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lobule.core import Mask, Volume
 from lobule.features.case import Case
 from lobule.features.sources.maps import VoxelMap
-from lobule.imaging.coarse import Region, finite, largest_near, voxels
+from lobule.imaging.coarse import finite, largest_near, voxels
 from lobule.imaging.kinetics.curves import subtraction
 from lobule.imaging.regions import combined
 from lobule.imaging.segment.overview import peak_phase
@@ -65,27 +65,33 @@ class Saver:
 
     def _slices(self, source: VoxelMap) -> Iterator[NDArray[Any]]:
         phases = [phase.array for phase in source.phases(self.case)]
-        breast = self.masks.get(_BREAST)
-        has_breast = breast is not None and breast.grid.matches(self.case.exam.grid)
+        breast = None if self.extent == "whole" else self.masks.get(_BREAST)
+        if breast is not None and not breast.grid.matches(self.case.exam.grid):
+            breast = None
         for index, signals in enumerate(zip(*phases, strict=True)):
-            if self.extent == "whole" or not has_breast:
+            if breast is None:
                 yield source.formula(*signals).astype(np.float32, copy=False)
             else:
-                kept = self._lesions_and_gland.array[index] | self._enhancing[index]
+                values = np.full(signals[0].shape, np.nan, np.float32)
+                kept = self._telling[index]
+                values.ravel()[kept] = source.formula(*(signal.take(kept) for signal in signals))
                 if not source.is_ratio:
-                    kept |= self.masks[_BREAST].array[index]
-                values = np.full(kept.shape, np.nan, np.float32)
-                values[kept] = source.formula(*(signal[kept] for signal in signals))
+                    np.copyto(values, source.formula(*signals), where=breast.array[index])
                 yield values
 
     @cached_property
-    def _enhancing(self) -> Region:
-        """The voxels in and beside the breasts that enhance as fat does not."""
+    def _telling(self) -> list[NDArray[np.intp]]:
+        """The pixels of each slice in which every map means something.
+
+        They are the lesions, the gland, and what enhances unlike fat, in or beside the breasts.
+        """
         dce, least = self.case.dce, _ENHANCING * self._gland_signal
-        reach = voxels(dce.grid, (0, _BESIDE_MM, _BESIDE_MM))
-        found = largest_near(self.masks[_BREAST].array, reach)
-        for near, pre, post in zip(found, dce.array[0], dce.array[peak_phase(dce)], strict=True):
-            near &= subtraction(pre, post) > least
+        reach, found = voxels(dce.grid, (0, _BESIDE_MM, _BESIDE_MM)), []
+        planes = self.masks[_BREAST].array, self._lesions_and_gland.array
+        phases = dce.array[0], dce.array[peak_phase(dce)]
+        for breast, known, pre, post in zip(*planes, *phases, strict=True):
+            near = largest_near(breast[None], reach)[0]
+            found.append(np.flatnonzero(known | (near & (subtraction(pre, post) > least))))
         return found
 
     @cached_property
