@@ -6,12 +6,25 @@ from hypothesis import strategies as st
 from scipy import ndimage, signal
 
 from lobule.core import Grid
-from lobule.imaging.coarse import Coarse, ball, box_mean, dilated, largest_near
+from lobule.core.volume import bounding_box
+from lobule.imaging.coarse import (
+    TOUCHING,
+    Coarse,
+    ball,
+    blur,
+    box_mean,
+    dilated,
+    distance_mm,
+    largest_near,
+    shifted,
+)
 from lobule.imaging.segment.breast import _tips
+from lobule.kernels.flooding import piece_with_most
 
+MM = (2, 1, 0.8)
 quick = settings(max_examples=40, derandomize=True, deadline=None)
 seeds = st.integers(0, 2**31)
-shapes = st.tuples(*[st.integers(1, 12)] * 3)
+shapes = st.tuples(st.integers(1, 12), st.integers(1, 12), st.integers(1, 40))
 reaches = st.tuples(*[st.integers(0, 14)] * 3)
 
 
@@ -23,14 +36,61 @@ def test_the_largest_value_and_the_mean_in_a_block(seed, shape, reach):
     for each in (image, image > 1.5):
         np.testing.assert_array_equal(largest_near(each, reach), ndimage.maximum_filter(each, size))
     expected = ndimage.uniform_filter(image, size, mode="nearest")
-    np.testing.assert_allclose(box_mean(image, reach), expected, atol=1e-5)
+    np.testing.assert_allclose(box_mean(image, reach), expected, atol=1e-7)
+
+
+@quick
+@given(seeds, shapes, st.floats(0.1, 6))
+def test_gaussian_blur(seed, shape, sigma_mm):
+    image = np.random.default_rng(seed).normal(size=shape)
+    expected = ndimage.gaussian_filter(image, np.divide(sigma_mm, MM), mode="nearest", truncate=2.5)
+    found = blur(image, Grid.from_spacing(shape, MM), sigma_mm)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@quick
+@given(seeds, shapes)
+def test_a_shift_by_parts_of_a_voxel(seed, shape):
+    random = np.random.default_rng(seed)
+    image, shift = random.normal(size=shape).astype(np.float32), random.normal(0, 3, 3)
+    expected = ndimage.shift(image, -shift, order=1, mode="nearest")
+    np.testing.assert_allclose(shifted(image, shift), expected, atol=1e-4)
+
+
+@quick
+@given(seeds, shapes, st.floats(0.5, 12))
+def test_distances_up_to_a_limit(seed, shape, limit_mm):
+    region, grid = np.random.default_rng(seed).random(shape) > 0.01, Grid.from_spacing(shape, MM)
+    np.testing.assert_allclose(distance_mm(region | True, grid, limit_mm), limit_mm, rtol=1e-6)
+    region[0, 0, 0] = False
+    expected = np.minimum(ndimage.distance_transform_edt(region, MM), limit_mm)
+    np.testing.assert_allclose(distance_mm(region, grid, limit_mm), expected, rtol=1e-6)
+
+
+@quick
+@given(seeds, shapes, st.floats(0.02, 0.3))
+def test_the_piece_that_holds_most_seeds(seed, shape, share):
+    region, seeded = np.random.default_rng(seed).random((2, *shape)) < [[[[share]]], [[[0.1]]]]
+    pieces, _ = ndimage.label(region, TOUCHING)
+    hits = pieces[region & seeded]
+    expected = pieces == (np.bincount(hits).argmax() if hits.size else -1)
+    np.testing.assert_array_equal(piece_with_most(region, np.argwhere(seeded)), expected)
+
+
+@quick
+@given(seeds, shapes, reaches)
+def test_a_bounding_box_with_a_margin(seed, shape, margin):
+    random, region = np.random.default_rng(seed), np.zeros(shape, bool)
+    region[tuple(random.integers(0, shape, (2, 3)).T)] = True
+    grown = ndimage.maximum_filter(region, [2 * n + 1 for n in margin])
+    assert [bounding_box(region, margin)] == ndimage.find_objects(grown.astype(int))
 
 
 @quick
 @given(seeds, shapes, st.floats(0.5, 3))
 def test_dilation_by_a_ball(seed, shape, radius_mm):
     region = np.random.default_rng(seed).random(shape) > 0.95
-    element = ball(Grid.from_spacing(shape, (2, 1, 0.8)), radius_mm)
+    element = ball(Grid.from_spacing(shape, MM), radius_mm)
     expected = ndimage.convolve(1.0 * region, element, mode="constant") > 0
     np.testing.assert_array_equal(dilated(region, element), expected)
 

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -18,6 +19,19 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def bounding_box(region: NDArray[np.bool_], margin: Sequence[int] = (0, 0, 0)) -> Window:
+    """Return the smallest window that holds a region, with a `margin` as far as the array goes."""
+    slices = np.flatnonzero(region.any(axis=(1, 2)))
+    if slices.size == 0:
+        raise Undefined("the region is empty")
+    plane = np.asarray(region[slices[0] : slices[-1] + 1].any(axis=0))
+    hits = slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))
+    return tuple(
+        slice(max(int(each[0]) - more, 0), min(int(each[-1]) + 1 + more, size))
+        for each, more, size in zip(hits, margin, region.shape, strict=True)
+    )
 
 
 def require_same_grid(first: Grid, second: Grid) -> None:
@@ -110,12 +124,7 @@ class Mask(Volume):
     @cached_property
     def window(self) -> Window:
         """The bounding box. An empty mask has none, which makes its features undefined."""
-        slices = np.flatnonzero(self.array.any(axis=(1, 2)))
-        if slices.size == 0:
-            raise Undefined("the region is empty")
-        plane = np.asarray(self.array[slices[0] : slices[-1] + 1].any(axis=0))
-        hits = slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))
-        return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in hits)
+        return bounding_box(self.array)
 
     @classmethod
     def empty(cls, grid: Grid) -> Self:

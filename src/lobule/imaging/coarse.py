@@ -119,13 +119,13 @@ def blur(image: NDArray[Any], grid: Grid, sigma_mm: float) -> Image:
         reach = int(2.5 * sigma + 0.5)
         bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
         weights.append((bell / bell.sum()).astype(np.float32))
-    return kernels.smoothing.correlate(np.require(image, np.float32, ["C", "W"]), *weights)
+    return kernels.smoothing.correlate(image, weights, (1, 1, 1))
 
 
 def box_mean(image: NDArray[Any], reach: Sequence[int]) -> Image:
     """Return the mean within `reach` voxels along each axis. The edges continue."""
-    weights = (np.full(2 * n + 1, 1 / (2 * n + 1), np.float32) for n in reach)
-    return kernels.smoothing.correlate(np.require(image, np.float32, ["C", "W"]), *weights)
+    sizes = [2 * n + 1 for n in reach]
+    return kernels.smoothing.correlate(image, [np.ones(size) for size in sizes], sizes)
 
 
 def largest_near(image: NDArray[Any], reach: int | Sequence[int]) -> NDArray[Any]:
@@ -136,16 +136,45 @@ def largest_near(image: NDArray[Any], reach: int | Sequence[int]) -> NDArray[Any
     >>> largest_near(np.array([[[0, 0, 0, 1, 0, 0, 2]]]), 1)
     array([[[0, 0, 1, 1, 1, 2, 2]]])
     """
-    image = np.array(image, order="C")
-    for axis, wanted in enumerate(np.broadcast_to(reach, 3).tolist()):
-        lines, done = image.swapaxes(0, axis), 0
-        while done < wanted:
-            step = min(done + 1, wanted - done)
-            pairs = np.maximum(lines[step:], lines[:-step])
-            lines[:-step] = pairs
-            np.maximum(lines[step:], pairs, out=lines[step:])
-            done += step
-    return image
+    reach = np.broadcast_to(reach, 3).tolist()
+    padded = np.ascontiguousarray(np.pad(image, np.c_[reach, reach], mode="edge"))
+    flat, spare = padded.ravel(), np.empty(padded.size, padded.dtype)
+    for stride, wanted in zip(padded.strides, reach, strict=True):
+        done = 1  # each voxel holds the largest of so many, counted from itself onwards
+        while step := min(done, 2 * wanted + 1 - done):
+            apart = step * stride // padded.itemsize
+            np.maximum(flat[:-apart], flat[apart:], out=spare[:-apart])
+            flat, spare, done = spare, flat, done + step
+    return flat.reshape(padded.shape)[tuple(map(slice, image.shape))].copy()
+
+
+def shifted(image: Image, shift: NDArray[np.float64]) -> Image:
+    """Interpolate linearly at `shift` voxels on from each voxel. The edges continue."""
+    places = (
+        np.clip(np.arange(size) + step, 0, size - 1).astype(np.float32)
+        for size, step in zip(image.shape, shift, strict=True)
+    )
+    return kernels.smoothing.interpolate(np.require(image, np.float32, ["C", "W"]), *places)
+
+
+def distance_mm(region: Region, grid: Grid, limit_mm: float) -> Image:
+    """Return how far each voxel lies from the nearest outside a region, up to `limit_mm`.
+
+    Only voxels within the limit are looked at, which is quicker than SciPy's whole transform.
+
+    >>> distance_mm(np.arange(4).reshape(1, 1, 4) > 0, Grid.from_spacing((1, 1, 4), (2, 2, 2)), 5)
+    array([[[0., 2., 4., 5.]]], dtype=float32)
+    """
+    squares = np.float32(limit_mm**2) * region
+    for mm in grid.spacing_mm:  # each axis takes its turn as the first
+        before = np.ascontiguousarray(squares)
+        squares = before.copy()
+        for step in range(1, int(limit_mm / mm) + 1):
+            through = before + np.float32((step * mm) ** 2)
+            np.minimum(squares[step:], through[:-step], out=squares[step:])
+            np.minimum(squares[:-step], through[step:], out=squares[:-step])
+        squares = np.moveaxis(squares, 0, 2)
+    return np.sqrt(squares, order="C")
 
 
 def local_mean(image: Image, where: Region, grid: Grid, sigma_mm: float) -> Image:

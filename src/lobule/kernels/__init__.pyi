@@ -1,5 +1,7 @@
 from . import cooccurrence as cooccurrence
 from . import correlation as correlation
+from . import flooding as flooding
+from . import lanes as lanes
 from . import matrices as matrices
 from . import mesh as mesh
 from . import morphology as morphology

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.kernels import inner, kernel
+from lobule.kernels.lanes import WIDTH, clip, first, floor, load, run_length, store
 
 Array = NDArray[np.float32]
 
@@ -39,47 +40,58 @@ def sample(image: Array, points: Array) -> Array:
     return values
 
 
-@inner(fastmath=_FAST)
-def _taps(place: Any, size: int) -> tuple[Any, Any]:
-    """Return the first of four voxels, in an image padded by 2, and their cubic weights."""
-    one = np.float32(1)
-    place = min(max(place, np.float32(2)), np.float32(size - 3))
-    low = np.int32(place)
-    t = place - np.float32(low)
-    rest, smooth = one - t, t * t * (np.float32(3) - t - t)
-    first, last = _SHARPNESS * t * rest * rest, _SHARPNESS * t * t * rest
-    return low - 1, (first, one - smooth - last, smooth - first, last)
+@inner(fastmath={"contract"}, forceinline=True, _nrt=False)
+def _weights(t: Any) -> tuple[Any, Any, Any, Any]:
+    """Return the cubic weights of four voxels, at a share `t` of the way between the middle two."""
+    rest, smooth = 1 - t, t * t * (3 - t - t)
+    before, after = _SHARPNESS * t * rest * rest, _SHARPNESS * t * t * rest
+    return before, 1 - smooth - after, smooth - before, after
 
 
-@kernel(fastmath=_FAST)
-def displace(ring: Array, z: int, depth: int, slices: Array, rows: Array, columns: Array) -> Array:
-    """Resample slice `z` of `depth` by cubic convolution, each pixel from its own offset.
+@kernel(fastmath={"contract"}, _nrt=False)
+def displace(
+    ring: Array, z: int, depth: int, offsets: Array, rows: Array, columns: Array, out: Array
+) -> None:
+    """Resample slice `z` of `depth` into `out` by cubic convolution, each pixel from its offset.
 
     `ring[k % len(ring)]` is slice k, with two more pixels at every edge, for each k that the
-    offsets reach. The first and last slices stand for those beyond them.
+    offsets reach. The first and last slices stand for those beyond them. `offsets` is (axis, row,
+    column), and is interpolated at `rows`. `columns` counts from 0. Every row of every array ends
+    in `WIDTH` spare values.
+
+    Neighbors mostly move by the same whole number of voxels, and so read voxels that are neighbors
+    too. Each run of such pixels is worked out at once.
     """
-    count, height, width = ring.shape
-    result, flat = np.empty(slices.shape, np.float32), ring.reshape(-1)
-    starts = np.empty(depth + 5, np.int64)
-    for k in range(depth + 5):
-        starts[k] = (k - 2) % count * height * width
-    for y in range(slices.shape[0]):
-        for x in range(slices.shape[1]):
-            dz, dy, dx = slices[y, x], rows[y, x], columns[y, x]
-            if dz == 0 and dy == 0 and dx == 0:
-                result[y, x] = flat[np.uint64(starts[np.uint64(z + 2)] + (y + 2) * width + x + 2)]
+    count, height, stride = ring.shape
+    wide, axis, here = out.shape[1], offsets.shape[1] * out.shape[1], z % count
+    for y in range(len(rows)):
+        top = int(rows[y])
+        v = rows[y] - np.float32(top)
+        below, x = wide if v else 0, 0
+        while x < wide - WIDTH:
+            at = top * wide + x
+            dz, dy, dx = load(offsets, at), load(offsets, at + axis), load(offsets, at + 2 * axis)
+            dz = dz + v * (load(offsets, at + below) - dz)
+            dy = dy + v * (load(offsets, at + below + axis) - dy)
+            dx = dx + v * (load(offsets, at + below + 2 * axis) - dx)
+            moved = dz * dz + dy * dy + dx * dx
+            if first(moved) == 0 and run_length(moved) == WIDTH:
+                store(out, y * wide + x, load(ring, (here * height + y + 2) * stride + x + 2))
+                x += WIDTH
                 continue
-            k, across = _taps(np.float32(z + 2) + dz, depth + 4)
-            j, down = _taps(np.float32(y + 2) + dy, height)
-            i, (a, b, c, d) = _taps(np.float32(x + 2) + dx, width)
-            total = np.float32(0)
+            own = load(columns, x)
+            dz, dy = clip(z + 2 + dz, 2, depth + 1), clip(y + 2 + dy, 2, height - 3)
+            dx = clip(own + 2 + dx, 2, wide - WIDTH + 1)
+            k, j, i = floor(dz), floor(dy), floor(dx)
+            across, down, (a, b, c, d) = _weights(dz - k), _weights(dy - j), _weights(dx - i)
+            plane, total = here + int(first(k)) - 3 - z, 0 * own
             for m in range(4):
-                plane = np.float32(0)
+                plane += count if plane < 0 else -count if plane >= count else 0
+                at, part = (plane * height + int(first(j)) - 1) * stride + int(first(i)), 0 * own
                 for n in range(4):
-                    at = starts[np.uint64(k + m)] + (j + n) * width + i
-                    line = a * flat[np.uint64(at)] + b * flat[np.uint64(at + 1)]
-                    line += c * flat[np.uint64(at + 2)] + d * flat[np.uint64(at + 3)]
-                    plane += down[n] * line
-                total += across[m] * plane
-            result[y, x] = total
-    return result
+                    line = a * load(ring, at - 1) + b * load(ring, at)
+                    line = line + (c * load(ring, at + 1) + d * load(ring, at + 2))
+                    at, part = at + stride, part + down[n] * line
+                plane, total = plane + 1, total + across[m] * part
+            store(out, y * wide + x, total)
+            x += min(run_length(k), run_length(j), run_length(i - own))

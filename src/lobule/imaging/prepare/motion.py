@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from lobule.core import Dce, Grid, Mask
 from lobule.errors import Undefined
-from lobule.imaging.coarse import Coarse, Image, Region, blur, voxels
+from lobule.imaging.coarse import Coarse, Image, Region, blur, box_mean, voxels
 
 _SURROUNDINGS_MM = 25.0
 _MAX_SHIFT_MM = 15.0
@@ -20,11 +20,12 @@ _MIN_CORRELATION = 0.25
 
 def structure(image: Image, grid: Grid, scale_mm: float) -> Image:
     """Return an image's edges without their contrast, which enhancement and the coil change."""
-    fine = blur(image, grid, scale_mm)
-    size = [2 * n + 1 for n in voxels(grid, 2.5 * scale_mm)]
-    detail = fine - ndimage.uniform_filter(fine, size, mode="nearest")
-    energy = ndimage.uniform_filter(detail**2, size, mode="nearest")
-    return detail / np.sqrt(np.maximum(energy, 0) + 0.3 * energy.mean() + 1e-20)
+    detail, reach = blur(image, grid, scale_mm), voxels(grid, 2.5 * scale_mm)
+    detail -= box_mean(detail, reach)
+    energy = box_mean(detail**2, reach)
+    energy += 0.3 * energy.mean() + 1e-20
+    detail /= np.sqrt(energy, out=energy)
+    return detail
 
 
 class Matcher:
@@ -38,8 +39,8 @@ class Matcher:
         inside = np.flatnonzero(region)
         for scale_mm in self._SCALES_MM if min(grid.shape) > 1 and inside.size >= 100 else ():
             image = structure(fixed, grid, scale_mm)
-            slopes = np.array([part.ravel()[inside] for part in np.gradient(image)])
-            strength = np.linalg.norm(slopes.T / grid.spacing_mm, axis=1)
+            slopes = np.array([np.gradient(image, axis=axis).take(inside) for axis in range(3)])
+            strength = np.sqrt(((slopes / np.array(grid.spacing_mm)[:, None]) ** 2).sum(axis=0))
             edges = np.flatnonzero(strength >= np.median(strength))
             edges = edges[:: 1 + edges.size // _MAX_POINTS]
             points = np.array(np.unravel_index(inside[edges], grid.shape))

@@ -58,6 +58,19 @@ def sample(image: NDArray[Any], grid: Grid, points: Points) -> Image:
     return kernels.warping.sample(read_only(np.ascontiguousarray(image, np.float32)), indices)[0]
 
 
+def resampled(volume: Volume, grid: Grid) -> Image:
+    """Interpolate a volume linearly at the voxels of any grid. Beyond its edges, that gives 0."""
+    image = read_only(np.ascontiguousarray(volume.array, np.float32))
+    mapping = np.linalg.solve(volume.grid.affine, grid.affine)[:3]
+    first = mapping[:, 1:3] @ np.indices(grid.shape[1:]).reshape(2, -1) + mapping[:, 3:]
+    result, ends = np.empty(grid.shape, np.float32), np.c_[list(image.shape)] - 0.5
+    for index, plane in enumerate(result):
+        places = first + index * mapping[:, :1]
+        values = kernels.warping.sample(image, places[None].astype(np.float32))[0]
+        plane.ravel()[:] = values * ((places >= -0.5) & (places < ends)).all(axis=0)
+    return result
+
+
 def undo(volume: Volume, warp: Warp, out: NDArray[Any]) -> None:
     """Fill `out`, which is like the volume's array, with the voxels that `warp` points to.
 
@@ -65,27 +78,38 @@ def undo(volume: Volume, warp: Warp, out: NDArray[Any]) -> None:
     would blur this image but not the one that it is compared with.
     """
     grid, array = volume.grid, volume.array
-    scale = np.linalg.solve(warp.lattice.affine, grid.affine)
+    depth, height, width = grid.shape
+    wide, scale = width + kernels.lanes.WIDTH, np.linalg.solve(warp.lattice.affine, grid.affine)
     slices, rows, columns = (
         np.clip(scale[i, i] * np.arange(n) + scale[i, 3], 0, size - 1).astype(np.float32)
-        for i, (n, size) in enumerate(zip(grid.shape, warp.lattice.shape, strict=True))
+        for i, (n, size) in enumerate(zip((depth, height, wide), warp.lattice.shape, strict=True))
     )
     offsets = np.tensordot(np.linalg.inv(grid.affine[:3, :3]), warp.field_mm, 1).astype(np.float32)
+    own_rows, counted = (np.arange(n, dtype=np.float32) for n in (offsets.shape[2], wide))
     low, high = (np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None))
     reach = int(np.abs(offsets[0]).max()) + 3
     # Only the slices that one slice can draw on are held as floats. Each takes its turn in a ring.
-    ring = np.empty((2 * reach + 1, *np.add(grid.shape[1:], 4)), np.float32)
-    for index in range(-reach, len(array) + reach):
-        plane = array[min(max(index, 0), len(array) - 1)]
-        ring[index % len(ring)] = np.pad(finite(plane), 2, mode="edge")
+    ring = np.zeros((2 * reach + 1, height + 4, wide + 4), np.float32)
+    moved = np.zeros((height, wide), np.float32)
+    for index in range(-reach, depth + reach):
+        _fill_with_border(ring[index % len(ring)], array[min(max(index, 0), depth - 1)])
         if (z := index - reach) < 0:
             continue
-        parts = (
-            kernels.smoothing.interpolate(x, slices[z : z + 1], rows, columns) for x in offsets
-        )
-        moved = kernels.warping.displace(ring, z, len(array), *(x[0] for x in parts))
+        lines = [
+            kernels.smoothing.interpolate(each, slices[z : z + 1], own_rows, columns)
+            for each in offsets
+        ]
+        kernels.warping.displace(ring, z, depth, np.concatenate(lines), rows, counted, moved)
         moved.clip(low, high, out=moved)
         if array.dtype.kind == "f":
-            out[z] = np.where(np.isfinite(array[z]), moved, array[z])
+            out[z] = np.where(np.isfinite(array[z]), moved[:, :width], array[z])
         else:
-            out[z] = np.rint(moved, out=moved)
+            out[z] = np.rint(moved, out=moved)[:, :width]
+
+
+def _fill_with_border(out: Image, plane: NDArray[Any]) -> None:
+    """Copy a plane with two more pixels at every edge, where its own edges continue."""
+    end = plane.shape[1] + 2
+    out[2:-2, 2:end] = finite(plane) if plane.dtype.kind == "f" else plane
+    out[:, :2], out[:, end : end + 2] = out[:, 2:3], out[:, end - 1 : end]
+    out[:2], out[-2:] = out[2], out[-3]

@@ -138,13 +138,11 @@ class Breasts:
         array = np.zeros(coarse.fine.shape, bool)
         for window in coarse.slabs(self.region):
             inside = coarse.enlarge(share, window)
-            edge = np.nonzero((inside > 0.2) & (inside < 0.8))
-            signal = blur(finite(view.phases[0][window]), coarse.fine, 0.6)[edge]
-            vote = (signal - coarse.enlarge(middle, window)[edge]) * coarse.enlarge(weight, window)[
-                edge
-            ]
-            inside[edge] += vote
-            array[window] = inside > 0.5
+            edge = np.flatnonzero((inside > 0.2) & (inside < 0.8))
+            signal = blur(finite(view.phases[0][window]), coarse.fine, 0.6).take(edge)
+            signal -= coarse.enlarge(middle, window).take(edge)
+            inside.ravel()[edge] += signal * coarse.enlarge(weight, window).take(edge)
+            np.greater(inside, 0.5, out=array[window])
         return Mask(array, coarse.fine).padded(grid)
 
     @cached_property

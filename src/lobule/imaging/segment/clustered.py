@@ -23,7 +23,7 @@ def clustered_fgt(image: Volume, breasts: Breasts, grid: Grid, *, bright: bool) 
     """
     view, coarse = breasts.view, breasts.view.coarse
     room = np.where(breasts.region, view.depth_mm - _SAHA_SKIN_MM, -1)
-    read = reader(image.on(image.grid.upright("axial")), coarse.fine)
+    read = _reader(image.on(image.grid.upright("axial")), coarse.fine)
     sampled = read(view.grid)
     field = bias_field(Volume(sampled, view.grid), Mask((room > 0) & (sampled > 0), view.grid))
     blocks = []
@@ -41,7 +41,7 @@ def clustered_fgt(image: Volume, breasts: Breasts, grid: Grid, *, bright: bool) 
     return Mask(array, coarse.fine).padded(grid)
 
 
-def reader(image: Volume, fine: Grid) -> Callable[[Grid], NDArray[Any]]:
+def _reader(image: Volume, fine: Grid) -> Callable[[Grid], NDArray[Any]]:
     """Return a function that gives the image on any grid, and 0 where it does not reach."""
     import SimpleITK as sitk
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from lobule.core import Grid, Volume
-from lobule.imaging.coarse import Image, Region, blur, finite, largest_near, local_mean
+from lobule.imaging.coarse import Image, Region, blur, finite, largest_near, local_mean, shifted
 from lobule.imaging.prepare.motion import Matcher
+from lobule.imaging.prepare.warp import resampled
 from lobule.imaging.segment.breast import Breasts
-from lobule.imaging.segment.clustered import reader
 
 _EVEN = 1.35  # times the roughness of most fat
 _MIN_AGREEMENT = 0.03  # a correlation: fine strands in thick slices give only 0.1
@@ -57,13 +57,13 @@ def darkness_on_t1(t1: Volume, breasts: Breasts) -> Image | None:
     view = breasts.view
     t1 = t1.on(t1.grid.upright("axial"))
     smoothed = Volume(blur(finite(t1.array), t1.grid, 0.7), t1.grid)
-    image = reader(smoothed, view.coarse.fine)(view.grid)
+    image = resampled(smoothed, view.grid)
     soft = breasts.region & (view.depth_mm > 4) & (breasts.behind_mm < -3) & (image > 0)
     if np.count_nonzero(soft) < 1000:
         return None
     shift = Matcher(view.pre, view.grid, soft & (view.depth_mm > 8)).shift_to_undo(-image)
     if shift is not None:
-        image = ndimage.shift(image, -shift, order=1, mode="nearest")
+        image = shifted(image, shift)
     fat = soft
     for _ in range(3):
         level = np.maximum(local_mean(image, fat, view.grid, 5), 1e-20)

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
+from lobule import kernels
 from lobule.core import Dce, Grid, Mask, Window
 from lobule.core.grid import relative, voxel_window
+from lobule.core.volume import bounding_box
 from lobule.errors import InputError, Undefined
 from lobule.imaging.coarse import (
     TOUCHING,
@@ -103,7 +105,7 @@ def _threshold(
     if peak <= max(2.5 * noise, 0):
         return None
     cut, found = max(0.55, least) * peak, None
-    given_pre, given_rise = pre, rise
+    given_pre, given_rise, reaches = pre, rise, [voxels(grid, mm) for mm in SHELL_MM]
     for round_ in range(6):
         region = _thick_piece((rise > cut) & allowed, grid, near)
         if not region.any():
@@ -112,10 +114,10 @@ def _threshold(
             given_pre, region, grid, [(part.start + part.stop - 1) / 2 for part in near]
         )
         pre, rise = given_pre / gain, given_rise / gain
-        inner, outer = (largest_near(region, voxels(grid, mm)) for mm in SHELL_MM)
-        shell = outer & ~inner & allowed
-        background = gland_rise(pre, rise, region, shell)
-        level = max(float(np.percentile(rise[region], 65)), 0.8 * peak)
+        box = bounding_box(region, reaches[1])
+        inner, outer = (largest_near(region[box], reach) for reach in reaches)
+        background = gland_rise(pre[box], rise[box], region[box], outer & ~inner & allowed[box])
+        level = max(float(np.percentile(rise[box][region[box]], 65)), 0.8 * peak)
         found = region, level, background
         previous = cut
         cut = max(background + EDGE_SHARE * (level - background), 0.4 * level, least * peak)
@@ -131,14 +133,15 @@ def coil_gain(pre: Image, lesion: Region, grid: Grid, origin: ArrayLike) -> Imag
     small lesion gives a poor estimate of the slope and needs no correction, so the fit is shrunk
     towards zero.
     """
-    where = lesion & (pre > 0)
-    if not where.any():
+    where = np.unravel_index(np.flatnonzero(lesion), lesion.shape)
+    signal = pre[where]
+    if not (signal > 0).any():
         return np.ones((1, 1, 1), np.float32)
-    where &= _alike(pre, np.median(pre[where]), 2)
-    points_mm = np.transpose(np.unravel_index(np.flatnonzero(where), where.shape)) * grid.spacing_mm
+    usual = _alike(signal, np.median(signal[signal > 0]), 2)
+    points_mm = np.array([each[usual] for each in where]).T * grid.spacing_mm
     points_mm -= points_mm.mean(axis=0)
     spread = points_mm.T @ points_mm + len(points_mm) * _SLOPE_MM**2 * np.eye(3)
-    slopes = np.linalg.solve(spread, points_mm.T @ np.log(pre[where], dtype=float))
+    slopes = np.linalg.solve(spread, points_mm.T @ np.log(signal[usual], dtype=float))
     steps = slopes.clip(-_STEEPEST_PER_MM, _STEEPEST_PER_MM) * grid.spacing_mm
     z, y, x = (
         np.exp(step * (np.arange(size) - first), dtype=np.float32)
@@ -154,7 +157,7 @@ def gland_rise(pre: Image, rise: Image, lesion: Region, shell: Region) -> float:
     """
     around = rise[shell][_alike(pre[shell], np.median(pre[lesion]), 1.35)]
     # If under a tenth of the shell is gland, add zeros, so that the result tends to that of fat.
-    around = np.append(around, np.zeros(max(int(shell.sum() * 0.1) - around.size, 1)))
+    around = np.append(around, np.zeros(max(int(np.count_nonzero(shell) * 0.1) - around.size, 1)))
     return max(float(np.percentile(around, 75)), 0)
 
 
@@ -174,11 +177,8 @@ def _thick_piece(bright: Region, grid: Grid, near: Window) -> Region:
     core = bright & (share > 0.42)
     if not core[near].any():  # a lesion of 6 mm, on voxels of 2 mm
         core = bright & (share > 0.25)
-    pieces, _ = ndimage.label(dilated(core, smallest), TOUCHING)
-    hits = pieces[near][core[near]]
-    if not hits.size:
-        return np.zeros_like(bright)
-    return (pieces == np.bincount(hits).argmax()) & bright
+    seeds = np.argwhere(core[near]) + [part.start for part in near]
+    return kernels.flooding.piece_with_most(dilated(core, smallest), seeds) & bright
 
 
 def outline_lesion(
@@ -273,6 +273,8 @@ def moved_onto(pre: Image, post: Image, grid: Grid) -> Image:
 
 def with_necrosis(region: Region, pre: Image) -> Region:
     """Fill the hollows that, before contrast, look like the lesion and not like fat."""
+    box, filled = bounding_box(region), region.copy()
+    region, pre = region[box], pre[box]
     enclosed = np.zeros(region.shape, np.uint8)
     for axis in range(3):
         in_plane = ndimage.generate_binary_structure(3, 1)
@@ -285,4 +287,5 @@ def with_necrosis(region: Region, pre: Image) -> Region:
     holes, count = ndimage.label(enclosed >= 2)
     signal = ndimage.mean(pre, holes, np.arange(1, count + 1))
     usual = np.median(pre[region])
-    return region | np.append(False, _alike(signal, usual, 1.5))[holes]
+    filled[box] |= np.append(False, _alike(signal, usual, 1.5))[holes]
+    return filled

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from lobule.core import Dce, Grid, Mask, Volume
 from lobule.errors import Undefined
-from lobule.imaging.coarse import Coarse, Image, Region, blur, finite
+from lobule.imaging.coarse import Coarse, Image, Region, blur, distance_mm, finite
 from lobule.imaging.segment.network import Part, classify
 
 VOXEL_MM = 2.0
@@ -154,9 +154,8 @@ class Overview:
         near = self.body & (self.rows_mm < self.wall_mm[:, None] + 20)
         if near.any():
             window = self.grid.widen(Mask(near, self.grid).window, 1)
-            if not self.body[window].all():
-                distance = ndimage.distance_transform_edt(self.body[window], self.grid.spacing_mm)
-                depth[window] = np.clip(distance - VOXEL_MM / 2, 0, DEEP_MM)
+            distance = distance_mm(self.body[window], self.grid, DEEP_MM + VOXEL_MM / 2)
+            depth[window] = np.maximum(distance - VOXEL_MM / 2, 0)
         return depth
 
     @cached_property
