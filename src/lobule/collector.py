@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-_NEW_OBJECTS = 100_000  # between two collections; Python's own choice is 700 to 2,000
+_NEW_OBJECTS = 500_000  # between two collections; Python's own choice is 700 to 2,000
 
 
 def collect_seldom() -> None:

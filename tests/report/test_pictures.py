@@ -1,7 +1,7 @@
 """The exam report's pictures and charts, against geometry and against Matplotlib."""
 
 import base64
-import io
+import gzip
 import re
 
 import matplotlib
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageColor
+from PIL import ImageColor
 
 from lobule.report import exam_plots
 from lobule.report.charts import Band, Chart, Line
@@ -96,9 +96,9 @@ def test_the_plots_on_axes_count_from_a_pixels_centre(saved):
 
 
 def test_the_viewers_masks_are_exact(saved):
-    for name, (sheet,) in viewer_data(saved)["scenes"]["whole"]["masks"].items():
-        red = Image.open(io.BytesIO(base64.b64decode(sheet.split(",")[1]))).convert("RGB")
-        assert_array_equal(np.asarray(red)[..., 0], saved.arrays[f"whole/masks/{name}"][0])
+    for name, uri in viewer_data(saved)["scenes"]["whole"]["masks"].items():
+        sent = gzip.decompress(base64.b64decode(uri.split(",")[1]))
+        assert list(sent) == saved.arrays[f"whole/masks/{name}"].ravel().tolist()
 
 
 @given(st.lists(st.floats(width=32), min_size=1, max_size=5))

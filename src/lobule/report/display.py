@@ -61,8 +61,10 @@ def map_levels(values: NDArray[Any], low: float, high: float, count: int) -> NDA
 
 def gray_levels(image: NDArray[Any], low: float, high: float, top: int = 255) -> NDArray[np.uint8]:
     """Return 8-bit grays that are 0 at `low` and `top` at `high`. NaN is black."""
-    scaled = np.subtract(image, low, dtype=np.float32) * (top / (high - low))
-    return np.fmin(np.fmax(scaled, 0), 255).astype(np.uint8)
+    scaled = np.subtract(image, low, dtype=np.float32)
+    scaled *= top / (high - low)
+    scaled[np.isnan(scaled)] = 0
+    return scaled.clip(0, 255, out=scaled).astype(np.uint8)
 
 
 def gray_range(image: NDArray[Any]) -> tuple[float, float]:

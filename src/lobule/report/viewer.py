@@ -1,10 +1,11 @@
-"""The data of the slice viewer: each volume as a few tall pictures of its slices."""
+"""The data of the slice viewer: images as tall pictures of their slices, masks and maps as bytes."""
 
 import json
 from itertools import cycle
 from typing import Any
 
 import numpy as np
+from isal import igzip
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -20,7 +21,7 @@ from lobule.report.display import (
     map_levels,
     map_title,
 )
-from lobule.report.page import COLORS, number, picture_uri, pretty_unit
+from lobule.report.page import COLORS, data_uri, number, picture_uri, pretty_unit
 from lobule.report.saved import ADC_RANGE, SavedExam
 from lobule.results.scene import Arrays
 
@@ -79,7 +80,7 @@ def _scene(saved: SavedExam, scene: str, quality: int) -> dict[str, Any]:
         images = _phases(arrays, saved.exam["times_s"]) if is_dce else _diffusion(arrays)
     maps, inside = {}, arrays.get("masks/tumor", np.ones(1)) > 0
     for name, values in saved.under(f"{scene}/maps/").items():
-        maps[name] = _sheets(map_levels(values, *saved.display_range(name), _MAP_COLORS) * inside)
+        maps[name] = _exact(map_levels(values, *saved.display_range(name), _MAP_COLORS) * inside)
     return {
         "shape": next(iter(images.values())).shape,
         "sides": saved.sides(scene),
@@ -89,7 +90,7 @@ def _scene(saved: SavedExam, scene: str, quality: int) -> dict[str, Any]:
         **{name: arrays[name].tolist() for name in ("to_patient", "to_stored") if name in arrays},
         "center": int(arrays["center"]),
         "images": [(title, _sheets(levels, quality)) for title, levels in images.items()],
-        "masks": {name: _sheets(x) for name, x in saved.under(f"{scene}/masks/").items()},
+        "masks": {name: _exact(x) for name, x in saved.under(f"{scene}/masks/").items()},
         "maps": maps,
     }
 
@@ -113,21 +114,20 @@ def _diffusion(arrays: Arrays) -> Arrays:
 
 def _gray(volume: NDArray[Any], low: float, high: float) -> NDArray[Any]:
     """Return 8-bit levels that reach a quarter past `high`, so that the window can be widened."""
-    return np.stack([gray_levels(plane, low, high, 204) for plane in volume])
+    levels = np.empty(volume.shape, np.uint8)
+    for index, plane in enumerate(volume):
+        levels[index] = gray_levels(plane, low, high, 204)
+    return levels
 
 
-def _sheets(volume: NDArray[Any], quality: int | None = None) -> list[str]:
-    """Split a volume's slices among several pictures, since browsers limit a picture's height.
+def _sheets(volume: NDArray[np.uint8], quality: int) -> list[str]:
+    """Split a volume's slices among several pictures, since browsers limit a picture's height."""
+    rows = volume.reshape(-1, volume.shape[-1])
+    sheets = (rows[start : start + _SHEET_ROWS] for start in range(0, len(rows), _SHEET_ROWS))
+    return [picture_uri(Image.fromarray(sheet), "JPEG", quality=quality) for sheet in sheets]
 
-    They are JPEG of the given `quality`, or else exact PNG.
-    """
-    sheets, rows = [], volume.astype(np.uint8, copy=False).reshape(-1, volume.shape[-1])
-    for start in range(0, len(rows), _SHEET_ROWS):
-        part = rows[start : start + _SHEET_ROWS]
-        sheet = Image.fromarray(part)
-        if quality:
-            sheets.append(picture_uri(sheet, "JPEG", quality=quality))
-        else:  # with a palette of only the levels in use, a mask takes one bit for each voxel
-            sheet.putpalette(np.arange(int(part.max()) + 1, dtype=np.uint8).repeat(3).tobytes())
-            sheets.append(picture_uri(sheet, "PNG"))
-    return sheets
+
+def _exact(levels: NDArray[Any]) -> str:
+    """Return a gzipped byte for each voxel."""
+    packed = igzip.compress(np.ascontiguousarray(levels, np.uint8).data, 1, mtime=0)
+    return data_uri(packed, "application/gzip")

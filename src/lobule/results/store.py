@@ -173,8 +173,8 @@ def load_arrays(path: Path) -> dict[str, NDArray[Any]]:
     with ZipFile(path) as file:
         for member in file.namelist():
             name, _, packed = member.rpartition(".npy")
-            content = file.read(member)
-            arrays[name] = np.load(BytesIO(igzip.decompress(content) if packed else content))
+            with file.open(member) as content:
+                arrays[name] = np.lib.format.read_array(igzip.open(content) if packed else content)
     return arrays
 
 

@@ -14,8 +14,13 @@ async function voxels(uris) {
   return new Uint8Array(await new Blob(sheets).arrayBuffer());
 }
 
-async function decoded(entries) {
-  return Object.fromEntries(await Promise.all(entries.map(async ([name, uri]) => [name, await voxels(uri)])));
+async function unzipped(uri) {
+  const stream = (await fetch(uri)).body.pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+async function decoded(entries, decode) {
+  return Object.fromEntries(await Promise.all(entries.map(async ([name, data]) => [name, await decode(data)])));
 }
 
 function outline(context, labels, columns, colors) {
@@ -39,8 +44,10 @@ function outline(context, labels, columns, colors) {
 
 async function viewer(name) {
   const scene = data.scenes[name], root = document.getElementById(name);
-  const [images, masks, maps] = await Promise.all(
-    [scene.images, Object.entries(scene.masks), Object.entries(scene.maps)].map(decoded));
+  const [images, masks, maps] = await Promise.all([
+    decoded(scene.images, voxels),
+    ...[scene.masks, scene.maps].map((layers) => decoded(Object.entries(layers), unzipped)),
+  ]);
   const [slices, rows, columns] = scene.shape, [, rowMm, columnMm] = scene.spacing_mm;
   const [canvas, phase, slice, width, label] =
     ["canvas", ".phase", ".slice", ".window", "output"].map((query) => root.querySelector(query));
