@@ -12,6 +12,11 @@ _NOT_KEPT = (
     "Compiling lobule's numerical code. Neither the install folder nor the home folder is "
     "writable, so every run will do so: set NUMBA_CACHE_DIR to a writable folder."
 )
+_TESTED_NUMBA = (0, 62), (0, 68)  # the oldest and the newest on which `compiler` was tested
+_DEFAULTS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+OPTIONS: dict[Callable[..., Any], dict[str, Any]] = {}
+"""Numba's options for each function that a kernel may call."""
 _notices: dict[Callable[..., Any], str] = {}
 
 
@@ -26,7 +31,8 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return partial(kernel, **options)
     from lobule.kernels.loading import keep_code
 
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    OPTIONS[function] = _DEFAULTS | options
+    options = {"nogil": True, "pipeline_class": _compiler} | OPTIONS[function]
     try:
         compiled, notice = _numba().njit(function, cache=True, **options), _COMPILING
         keep_code(compiled, partial(_say_once, notice))
@@ -43,9 +49,18 @@ def inner(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """
     if function is None:
         return partial(inner, **options)
-    return _numba().extending.register_jitable(
-        error_model="numpy", no_cfunc_wrapper=True, **options
-    )(function)
+    OPTIONS[function] = _DEFAULTS | options
+    return _numba().extending.register_jitable(**OPTIONS[function])(function)
+
+
+def _compiler(*state: Any) -> Any:
+    """Return lobule's quicker compiler, or Numba's own with a release that it may not suit."""
+    oldest, newest = _TESTED_NUMBA
+    if oldest <= _numba().version_info.short <= newest:
+        from lobule.kernels.compiler import Pipeline
+
+        return Pipeline(*state)
+    return _numba().core.compiler.Compiler(*state)
 
 
 @cache

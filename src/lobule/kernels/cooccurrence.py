@@ -141,7 +141,9 @@ def matrix_statistics(matrices: Array, counts: Array, table: Array, per_nat: flo
             per_nat * _describe(by_s, total, table)[2],
         )
         margins, share = (mean_i, variance_i, variance_j), 1 / total
-        _add_statistics(out, 0, k, s, origin, margins, entropies, squares * share**2, peak * share)
+        _add_statistics(
+            out, 0, k, s, origin, margins, entropies, squares * (share * share), peak * share
+        )
         used += 1
     for i in range(out.size):
         out[0, i] /= used
@@ -155,7 +157,7 @@ def _project(matrix: Array, table: Array, counts: Array) -> tuple[int, float, fl
     Return the sums over its cells of n, n log n and n^2, and the largest n.
     """
     n = np.uint64(len(matrix))
-    counts.fill(0)
+    counts[:] = 0
     total = peak = squares = 0
     weighted = 0.0
     for i in range(n):

@@ -8,6 +8,7 @@ Processes that lack the same kernel take turns, by a lock file beside its code. 
 it, and the others load what that one kept.
 """
 
+import gc
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -50,6 +51,9 @@ class _KeptCode(FunctionCache):
         from filelock import FileLock
 
         self._on_missing()
+        if gc.isenabled():  # what compiling makes stays in use until it ends
+            gc.disable()
+            self.turn.callback(gc.enable)
         with suppress(OSError, NotImplementedError):  # without the lock, it is only slower
             self.turn.enter_context(FileLock(self._lock).acquire(_PATIENCE_S, poll_interval=0.01))
         return super().load_overload(sig, context)

@@ -93,7 +93,7 @@ def _project(matrix: Array, by_level: Array, by_size: Array, table: Array) -> tu
     Return the sums of P; of P / (i j)^2, P (i / j)^2, P (j / i)^2 and P (i j)^2; of P log P; and
     of P^2.
     """
-    by_size[2].fill(0)
+    by_size[2] = 0
     n = weighted = squares = small_low = small_high = large_low = large_high = 0.0
     for row in range(len(matrix)):
         in_row = small = large = of_row = 0.0

@@ -68,7 +68,7 @@ def _quantiles(values: Array, low: float, high: float, shares: Array) -> Array:
     for bucket in range(n_buckets):
         below[bucket + 1] += below[bucket]
     # Each quantile lies between two ranks. The buckets that hold them get a stretch of `few`.
-    ranks, homes = np.empty(2 * shares.size, np.int64), np.ones(2 * shares.size, np.int64)
+    ranks, homes = np.empty(2 * shares.size, np.int64), np.zeros(2 * shares.size, np.int64)
     ends, n_few = np.zeros(n_buckets + 1, np.int32), 1
     for i in range(ranks.size):
         ranks[i] = min(int(shares[i // 2] * (values.size - 1)) + i % 2, values.size - 1)

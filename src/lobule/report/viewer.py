@@ -1,4 +1,4 @@
-"""The data of the slice viewer: images as tall pictures of their slices, masks and maps as bytes."""
+"""The data of the slice viewer: images as tall pictures of slices, masks and maps as bytes."""
 
 import json
 from itertools import cycle
