@@ -79,6 +79,16 @@ def test_an_interrupted_parallel_run_resumes_to_the_same_table(undisturbed, stop
     assert not list(tmp_path.rglob(".partial-*"))
 
 
+def test_a_run_killed_while_it_wrote_a_report_leaves_nothing_behind(tmp_path):
+    arguments = make_cohort(tmp_path, ["a"]), tmp_path / "out", tmp_path / "small.toml"
+    lobule.run_cohort(*arguments, jobs=1)
+    [report] = tmp_path.glob("out/exams/*/report.html")
+    report.rename(report.with_name(".partial-1-report.html"))
+    lobule.run_cohort(*arguments, jobs=1)
+    assert report.exists()
+    assert not list(tmp_path.rglob(".partial-*"))
+
+
 def test_dask_gives_the_same_table_though_a_worker_is_killed(undisturbed, tmp_path):
     root, table = undisturbed
     dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"

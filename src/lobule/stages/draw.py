@@ -12,5 +12,7 @@ def is_drawn(folder: LesionFolder) -> bool:
 
 
 def draw(folder: LesionFolder) -> None:
+    for place in (folder.path, folder.hidden):
+        store.remove_partial(place)
     write_exam_report(folder.path)
     folder.keep(folder.drawn, store.code(*CODE), {}, [folder.report, folder.thumbnail])
