@@ -6,8 +6,8 @@ __init__.pyi lists it.
 
 Numba checks no bounds, and compiles again for each dtype, layout and write flag. So each kernel has
 one calling wrapper, which validates its arguments and passes one kind of array. A kernel calls only
-kernels of its own file, because Numba's cache misses edits elsewhere. Index a stack of
-matrices rather than iterate over it, or Numba forgets that each is contiguous.
+kernels of its own file, `lanes` and `entropy`, because Numba's cache misses edits elsewhere. Index
+a stack of matrices rather than iterate over it, or Numba forgets that each is contiguous.
 """
 
 import lazy_loader

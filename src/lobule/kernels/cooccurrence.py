@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.kernels import inner, kernel
+from lobule.kernels import inner, kernel, lanes
+from lobule.kernels.entropy import n_log_n, sum_n_log_n
+from lobule.kernels.lanes import WIDTH, load, load_padded, store, zeros
 
 Array = NDArray[Any]
 Four = tuple[float, float, float, float]
@@ -106,41 +108,40 @@ def _add_statistics(
     out[row, 22] += math.sqrt(1 - math.exp(-2 * information))  # Imc2
 
 
-@inner(forceinline=True)
-def _n_log_n(n: int, table: Array) -> float:
-    return table[np.uint64(n)] if n < table.size else n * math.log(n) if n else 0.0
-
-
 @kernel
-def matrix_statistics(matrices: Array, counts: Array, table: Array, per_nat: float) -> Array:
+def matrix_statistics(matrices: Array, table: Array, per_nat: float) -> Array:
     """Return the mean statistics of those (matrix, level, level) counts that hold a pair, or NaN.
 
     `table` holds n log n for small n, and `per_nat` converts entropies to the wanted unit.
-    `counts` is room for (5, 2 x levels) sums. Weighted counts are floats, and take no `table`.
+    Weighted counts are floats, and take no `table`.
     """
     n = matrices.shape[1]
-    out = np.zeros((1, N_STATISTICS))
-    rows, columns, by_k, by_s = counts[0, :n], counts[1, :n], counts[2, :n], counts[3, :-1]
+    out, counts = np.zeros((1, N_STATISTICS)), np.zeros((6, 2 * (n + -n % WIDTH)))
+    rows, columns, by_k, by_s = counts[0, :n], counts[1, :n], counts[2, :n], counts[3, : 2 * n - 1]
+    levels = counts[5]
+    for i in range(n):
+        levels[i] = i + 1
     used, origin = 0, 0.0
     of_k = of_s = np.empty((0, 0))
     for index in range(len(matrices)):
-        total, weighted, squares, peak = _project(matrices[index], table, counts)
+        total, squares, peak = _project(matrices[index], counts)
         if total == 0:
             continue
-        mean_i, variance_i, entropy_i = _describe(rows, total, table)
-        mean_j, variance_j, entropy_j = _describe(columns, total, table)
+        mean_i, variance_i = _moments(rows, levels, total)
+        mean_j, variance_j = _moments(columns, levels, total)
         if used == 0:
             origin = np.floor(mean_i + mean_j)
             of_k, of_s = _terms(n, origin)
         k, s = _weigh(of_k, by_k, 0) + _weigh(of_k, by_k, 4), _weigh(of_s[2:], by_s, 0)
+        most, share = n_log_n(total, table), 1 / total
         entropies = (
-            per_nat * (_n_log_n(total, table) - weighted) / total,
-            per_nat * entropy_i,
-            per_nat * entropy_j,
-            per_nat * _describe(by_k, total, table)[2],
-            per_nat * _describe(by_s, total, table)[2],
+            per_nat * share * (most - sum_n_log_n(matrices[index].ravel(), peak, table)),
+            per_nat * share * (most - sum_n_log_n(rows, total, table)),
+            per_nat * share * (most - sum_n_log_n(columns, total, table)),
+            per_nat * share * (most - sum_n_log_n(by_k, total, table)),
+            per_nat * share * (most - sum_n_log_n(by_s, total, table)),
         )
-        margins, share = (mean_i, variance_i, variance_j), 1 / total
+        margins = mean_i, variance_i, variance_j
         _add_statistics(
             out, 0, k, s, origin, margins, entropies, squares * (share * share), peak * share
         )
@@ -150,51 +151,46 @@ def matrix_statistics(matrices: Array, counts: Array, table: Array, per_nat: flo
     return out[0]
 
 
-@inner(fastmath={"reassoc"})
-def _project(matrix: Array, table: Array, counts: Array) -> tuple[int, float, float, int]:
+@inner
+def _project(matrix: Array, counts: Array) -> tuple[float, float, float]:
     """Sum a matrix by i, j, k, s and j - i, into the rows of `counts`.
 
-    Return the sums over its cells of n, n log n and n^2, and the largest n.
+    Return the sums over its cells of n and n^2, and the largest n.
     """
-    n = np.uint64(len(matrix))
-    counts[:] = 0
-    total = peak = squares = 0
-    weighted = 0.0
+    n = len(matrix)
+    cells = squares = peak = zeros()
+    for j in range(0, n, WIDTH):
+        store(counts[1], j, zeros())
     for i in range(n):
-        row = 0
-        for j in range(n):
-            count = matrix[i, j] + 0  # which widens an integer
-            row, squares, peak = row + count, squares + count * count, max(peak, count)
-            counts[1, j] += count
-            counts[3, i + j] += count
-            counts[4, n - i + j] += count
-        counts[0, i] = row
-        total += row
-        in_row = 0.0
-        if peak < table.size:
-            for j in range(n):
-                in_row += table[np.uint32(matrix[i, j])]
-        else:
-            for j in range(n):
-                in_row += _n_log_n(matrix[i, j], table)
-        weighted += in_row
+        row = zeros()
+        for j in range(0, n, WIDTH):
+            part = load_padded(matrix[i], j)
+            row, squares, peak = row + part, squares + part * part, lanes.maximum(part, peak)
+            store(counts[1], j, load(counts[1], j) + part)
+        counts[0, i], cells = lanes.total(row), cells + row
+    for s in range(0, 2 * n - 1, WIDTH):
+        rising = falling = zeros()
+        for i in range(max(s - n + 1, 0), min(s + WIDTH, n)):
+            rising = rising + load_padded(matrix[i], s - i)
+            falling = falling + load_padded(matrix[n - 1 - i], s - i)
+        store(counts[3], s, rising)
+        store(counts[4], s, falling)
     for k in range(n):
-        counts[2, k] = counts[4, n + k] + (counts[4, n - k] if k else 0)
-    return total, weighted, np.float64(squares), peak
+        counts[2, k] = counts[4, n - 1 + k] + (counts[4, n - 1 - k] if k else 0)
+    return lanes.total(cells), lanes.total(squares), lanes.highest(peak)
 
 
 @inner(fastmath={"contract"})
-def _describe(counts: Array, total: int, table: Array) -> tuple[float, float, float]:
-    """Return the mean, variance and entropy of a histogram whose first bin is 1."""
-    first = 0
-    for i in range(counts.size):
-        first += counts[i] * (i + 1)
-    mean = first / total
-    second = weighted = 0.0
-    for i in range(counts.size):
-        second += counts[i] * (i + 1 - mean) * (i + 1 - mean)
-        weighted += _n_log_n(counts[i], table)
-    return mean, second / total, (_n_log_n(total, table) - weighted) / total
+def _moments(counts: Array, levels: Array, total: float) -> tuple[float, float]:
+    """Return the mean and variance of a histogram. Both arrays have room for whole lanes."""
+    first = second = zeros()
+    for i in range(0, counts.size, WIDTH):
+        first = first + load(counts, i) * load(levels, i)
+    mean = lanes.total(first) / total
+    for i in range(0, counts.size, WIDTH):
+        gap = load(levels, i) - mean
+        second = second + load(counts, i) * gap * gap
+    return mean, lanes.total(second) / total
 
 
 @inner

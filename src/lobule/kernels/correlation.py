@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.kernels import inner, kernel
+from lobule.kernels.lanes import WIDTH, load, load_padded, maximum, sqrt, store, total, zeros
 
 Array = NDArray[Any]
 Sparse = tuple[Array, Array, Array]  # where each row begins; the cells' columns and values
@@ -33,11 +34,11 @@ def maximal_correlation(matrices: Array, start: Array) -> float:
 @kernel
 def _mean_correlation(matrices: Array, start: Array, sparse: Sparse | None) -> float:
     """Work on whole rows, or given room for a list of them, on the filled cells."""
-    width = matrices.shape[1] + -matrices.shape[1] % 16  # whole vectors
-    vectors, margins, dense = _aligned(2, width), _aligned(3, width), _aligned(width, width)
+    width = matrices.shape[1] + -matrices.shape[1] % WIDTH
+    vectors, margins, dense = _aligned(4, width), _aligned(3, width), _aligned(width, width)
     tridiagonal = _aligned(2, 4 * width)
     tridiagonal[1, 0] = 0
-    total, used, height = 0.0, 0, 0
+    summed, used, height = 0.0, 0, 0
     for index in range(len(matrices)):
         if not _margins(matrices[index], margins):
             continue
@@ -48,8 +49,8 @@ def _mean_correlation(matrices: Array, start: Array, sparse: Sparse | None) -> f
         else:
             _list(matrices[index], margins, sparse)
         top = _lanczos(dense, height, sparse, margins, vectors, tridiagonal)
-        total, used = total + math.sqrt(min(top, 1.0)), used + 1
-    return total / used
+        summed, used = summed + math.sqrt(min(top, 1.0)), used + 1
+    return summed / used
 
 
 @inner
@@ -60,41 +61,41 @@ def _aligned(height: int, width: int) -> Array:
     return room[start : start + height * width].reshape(height, width)
 
 
-@inner(fastmath={"reassoc", "contract"})
-def _margins(matrix: Array, margins: Array) -> int:
+@inner
+def _margins(matrix: Array, margins: Array) -> float:
     """Write sqrt(p(i)), sqrt(p(j)) and 1 / (N sqrt(p(j))); return N, the sum of the counts."""
-    n, total = len(matrix), 0
-    for j in range(margins.shape[1]):
-        margins[0, j] = margins[1, j] = margins[2, j] = 0
-    for i in range(n):
-        row = 0
-        for j in range(n):
-            row += matrix[i, j]
-            margins[1, j] += matrix[i, j]
-        margins[0, i], total = row, total + row
-    for j in range(n):
-        margins[0, j] = math.sqrt(margins[0, j] / total)
-        margins[1, j] = math.sqrt(margins[1, j] / total)
-        margins[2, j] = 1 / (total * margins[1, j]) if margins[1, j] else 0.0
-    return total
+    width, n_pairs = margins.shape[1], 0.0
+    for j in range(0, 2 * width, WIDTH):
+        store(margins, j, zeros())
+    for i in range(len(matrix)):
+        row = zeros()
+        for j in range(0, width, WIDTH):
+            cells = load_padded(matrix[i], j)
+            row = row + cells
+            store(margins[1], j, load(margins[1], j) + cells)
+        margins[0, i] = total(row)
+        n_pairs += margins[0, i]
+    for j in range(0, 2 * width, WIDTH):
+        store(margins, j, sqrt(load(margins, j) / n_pairs))
+    for j in range(0, width, WIDTH):  # an empty column has only zeros to multiply
+        store(margins[2], j, 1 / (n_pairs * maximum(load(margins[1], j), 1e-300)))
+    return n_pairs
 
 
 @inner(fastmath={"contract"})
 def _fill(matrix: Array, margins: Array, dense: Array) -> int:
     """Write the rows of A that are not empty, and count them. Zeros fill up the last four."""
-    n, height = len(matrix), 0
-    for i in range(n):
+    height = 0
+    for i in range(len(matrix)):
         root = margins[0, i]
         if root > 0:
             own = 1 / root
-            for j in range(n):
-                dense[height, j] = matrix[i, j] * own * margins[2, j] - root * margins[1, j]
-            for j in range(n, len(dense)):
-                dense[height, j] = 0
+            for j in range(0, len(dense), WIDTH):
+                shares = load_padded(matrix[i], j) * own * load(margins[2], j)
+                store(dense[height], j, shares - root * load(margins[1], j))
             height += 1
-    for i in range(height, height + -height % 4):
-        for j in range(len(dense)):
-            dense[i, j] = 0
+    for at in range(height * len(dense), (height + -height % 4) * len(dense), WIDTH):
+        store(dense, at, zeros())
     return height
 
 
@@ -112,7 +113,7 @@ def _list(matrix: Array, margins: Array, sparse: Sparse) -> None:
             weights[cell] = matrix[i, columns[cell]] * margins[2, columns[cell]] / margins[0, i]
 
 
-@inner(fastmath={"reassoc", "contract"})
+@inner(fastmath={"contract"})
 def _lanczos(
     dense: Array,
     height: int,
@@ -125,26 +126,22 @@ def _lanczos(
 
     The vectors lose their orthogonality only as eigenvalues converge, which does no harm here.
     """
-    following, current = vectors[0], vectors[1]
+    current, previous, product = vectors[0], vectors[1], vectors[2]
     diagonal, coupling = tridiagonal[0], tridiagonal[1]
-    top = trace = squares = 0.0
-    for j in range(current.size):
-        squares += following[j] * following[j]
-    norm, next_check = math.sqrt(squares), 9
+    top = trace = 0.0
+    norm, next_check = _norm(current), 11
     for step in range(diagonal.size - 1):
-        for j in range(current.size):
-            current[j], following[j] = following[j] * (1 / norm), -norm * current[j]
         if sparse is None:
-            _add_product(following, dense, height, current)
+            own = _product(product, dense, height, current, vectors[3])
         else:
-            _add_sparse_product(following, sparse, margins, current)
-        own = squares = 0.0
-        for j in range(current.size):
-            own += following[j] * current[j]
-        for j in range(current.size):
-            following[j] -= own * current[j]
-            squares += following[j] * following[j]
-        norm, trace = math.sqrt(squares), trace + own
+            own = _sparse_product(product, sparse, margins, current)
+        unit = 1 / norm  # scaling comes last, so that the product need not wait for it
+        own *= unit * unit
+        for j in range(0, current.size, WIDTH):
+            scaled, earlier = load(current, j) * unit, load(previous, j) * norm
+            store(current, j, load(product, j) * unit - (own * scaled + earlier))
+            store(previous, j, scaled)
+        norm, trace = _norm(current), trace + own
         diagonal[step], coupling[step + 1] = own, norm
         spent = norm <= 1e-9 * trace + 1e-25
         if spent or step == next_check:
@@ -156,36 +153,53 @@ def _lanczos(
     return top
 
 
-@inner(forceinline=True, fastmath={"reassoc", "contract"})
-def _add_product(out: Array, rows: Array, n_rows: int, vector: Array) -> None:
-    """With A the first rows, add A'A vector to `out`."""
+@inner(forceinline=True)
+def _norm(vector: Array) -> float:
+    squares = zeros()
+    for j in range(0, vector.size, WIDTH):
+        squares = squares + load(vector, j) * load(vector, j)
+    return math.sqrt(total(squares))
+
+
+@inner(forceinline=True)
+def _product(out: Array, rows: Array, n_rows: int, vector: Array, half: Array) -> float:
+    """With A the first rows, write A vector and A'A vector, and return the former's square."""
+    n, squares = vector.size, 0.0
     for i in range(0, n_rows, 4):
-        a = b = c = d = 0.0
-        for j in range(vector.size):
-            a += rows[i, j] * vector[j]
-            b += rows[i + 1, j] * vector[j]
-            c += rows[i + 2, j] * vector[j]
-            d += rows[i + 3, j] * vector[j]
-        for j in range(vector.size):
-            out[j] += a * rows[i, j] + b * rows[i + 1, j] + c * rows[i + 2, j] + d * rows[i + 3, j]
+        a = b = c = d = zeros()
+        for j in range(0, n, WIDTH):
+            at, part = i * n + j, load(vector, j)
+            a, b = a + part * load(rows, at), b + part * load(rows, at + n)
+            c, d = c + part * load(rows, at + 2 * n), d + part * load(rows, at + 3 * n)
+        p, q, r, s = total(a), total(b), total(c), total(d)
+        half[i], half[i + 1], half[i + 2], half[i + 3] = p, q, r, s
+        squares += p * p + q * q + (r * r + s * s)
+    for j in range(0, n, WIDTH):
+        a = b = zeros()
+        for i in range(0, n_rows, 2):
+            at = i * n + j
+            a, b = a + half[i] * load(rows, at), b + half[i + 1] * load(rows, at + n)
+        store(out, j, a + b)
+    return squares
 
 
 @inner(fastmath={"contract"})
-def _add_sparse_product(out: Array, sparse: Sparse, margins: Array, vector: Array) -> None:
+def _sparse_product(out: Array, sparse: Sparse, margins: Array, vector: Array) -> float:
     """The same from the listed cells, subtracting the first singular vectors on the way."""
     bounds, columns, weights = sparse
-    along = back = 0.0
+    along = back = squares = 0.0
     for j in range(vector.size):
-        along += margins[1, j] * vector[j]
+        along, out[j] = along + margins[1, j] * vector[j], 0
     for i in range(bounds.size - 1):
         entry = -margins[0, i] * along
         for cell in range(bounds[i], bounds[i + 1]):
             entry += weights[cell] * vector[columns[cell]]
         for cell in range(bounds[i], bounds[i + 1]):
             out[columns[cell]] += weights[cell] * entry
-        back += margins[0, i] * entry
+        back, squares = back + margins[0, i] * entry, squares + entry * entry
     for j in range(vector.size):
         out[j] -= margins[1, j] * back
+    return squares
 
 
 @inner(fastmath={"contract"})

@@ -2,14 +2,16 @@
 
 Numba does that by itself only for long, plain loops, and is slow to compile them. In a kernel,
 `load` gives lanes and `store` puts them back. Both reach `WIDTH` values on from their place, so an
-array needs that much room. Lanes do arithmetic with each other and with numbers, in float32 unless
-one of the two is float64.
+array needs that much room. The lanes of a float32 array are float32, and those of a float64 or
+int32 array are float64. Lanes do arithmetic with each other and with numbers, in float32 unless one
+of the two is float64.
 
 Numba's cache misses edits to this file: delete the kept code after one.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -22,6 +24,7 @@ WIDTH = 16
 intrinsic: Any = extending.intrinsic  # whose callers leave out the first parameter
 
 _FIRST = ir.IntType(32)(0)
+_PLACES = ir.VectorType(_FIRST.type, WIDTH)
 
 
 class _Lanes(types.Type):
@@ -38,9 +41,20 @@ def _widest(*kinds: Any) -> _Lanes:
     return _DOUBLE if _DOUBLE in kinds or types.float64 in kinds else _SINGLE
 
 
-def _repeated(builder: Any, vector: Any) -> Any:
-    """Return the first lane in every lane."""
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_FIRST.type, WIDTH)(None))
+def _repeated(builder: Any, value: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, _FIRST)
+    return builder.shuffle_vector(vector, vector, _PLACES(None))
+
+
+def _element(lanes: _Lanes) -> Any:
+    return types.float64 if lanes == _DOUBLE else types.float32
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's functions, whose `name` has a gap for the type of the `result`."""
+    kind = ir.FunctionType(result, [each.type for each in arguments])
+    name = name.format(f"v{WIDTH}{result.element.intrinsic_name}")
+    return builder.call(get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _on_vectors(build: Callable[..., Any]) -> Any:
@@ -52,9 +66,7 @@ def _on_vectors(build: Callable[..., Any]) -> Any:
         def vector(value: Any, kind: Any) -> Any:
             if isinstance(kind, _Lanes):
                 return builder.fpext(value, wanted.vector)
-            element = types.float64 if wanted == _DOUBLE else types.float32
-            value = context.cast(builder, value, kind, element)
-            return _repeated(builder, builder.insert_element(wanted.vector(None), value, _FIRST))
+            return _repeated(builder, context.cast(builder, value, kind, _element(wanted)))
 
         return build(builder, *map(vector, arguments, signature.args))
 
@@ -70,25 +82,59 @@ def _define(operation: Callable[..., Any], instruction: Callable[..., Any]) -> N
         lower_builtin(operation, *kinds)(_on_vectors(instruction))
 
 
+def _higher(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
 _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _SINGLE.vector.as_pointer())
+def _lanes_of(array: Any) -> _Lanes:
+    return _SINGLE if array.dtype == types.float32 else _DOUBLE
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
+    """Return an array, the type of a vector of its values, and the address of the one wanted."""
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    vector = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
+    address = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+    return array, vector, address
+
+
+def _as_floats(builder: Any, values: Any) -> Any:
+    whole = isinstance(values.type.element, ir.IntType)
+    return builder.sitofp(values, _DOUBLE.vector) if whole else values
 
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    """Return the lanes that begin `at` values into a contiguous float32 array of any shape."""
+    """Return the lanes that begin `at` values into a contiguous array of any shape."""
 
     def lower(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call), align=4)
+        return _as_floats(builder, builder.load(_locate(context, builder, *call)[2], align=4))
 
-    return _SINGLE(array, types.intp), lower
+    return _lanes_of(array)(array, types.intp), lower
+
+
+@intrinsic
+def load_padded(_: Any, array: Any, at: Any) -> Any:
+    """Like `load`, but lanes before the array's start or past its end are 0, and are not read."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, vector, address = _locate(context, builder, signature, arguments)
+        start, size = (
+            _repeated(builder, builder.trunc(each, _FIRST.type))
+            for each in (arguments[1], array.nitems)
+        )
+        within = builder.icmp_unsigned("<", builder.add(start, _PLACES(list(range(WIDTH)))), size)
+        operands = address, _FIRST.type(4), within, vector(None)
+        return _as_floats(builder, _call(builder, "llvm.masked.load.{}.p0", vector, *operands))
+
+    return _lanes_of(array)(array, types.intp), lower
 
 
 @intrinsic
@@ -96,10 +142,22 @@ def store(_: Any, array: Any, at: Any, values: Any) -> Any:
     """Write lanes where `load` would read them."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        rounded = builder.fptrunc(arguments[2], _SINGLE.vector)
-        builder.store(rounded, _address(context, builder, signature, arguments), align=4)
+        _, vector, address = _locate(context, builder, signature, arguments)
+        convert = builder.fptosi if array.dtype == types.int32 else builder.fptrunc
+        builder.store(convert(arguments[2], vector), address, align=4)
 
     return types.void(array, types.intp, values), lower
+
+
+@intrinsic
+def zeros(_: Any) -> Any:
+    """Return float64 lanes of 0."""
+    return _DOUBLE(), lambda *_: _DOUBLE.vector(None)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _widest(a, b)(a, b), _on_vectors(_higher)
 
 
 @intrinsic
@@ -107,7 +165,7 @@ def clip(_: Any, values: Any, low: Any, high: Any) -> Any:
     """Keep lanes between two bounds. NaN becomes the lower one."""
 
     def build(builder: Any, values: Any, low: Any, high: Any) -> Any:
-        values = builder.select(builder.fcmp_ordered(">", values, low), values, low)
+        values = _higher(builder, values, low)
         return builder.select(builder.fcmp_ordered("<", values, high), values, high)
 
     return _widest(values, low, high)(values, low, high), _on_vectors(build)
@@ -115,19 +173,38 @@ def clip(_: Any, values: Any, low: Any, high: Any) -> Any:
 
 @intrinsic
 def floor(_: Any, values: Any) -> Any:
-    def build(builder: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values.type, [values.type])
-        name = f"llvm.floor.v{WIDTH}{values.type.element.intrinsic_name}"
-        return builder.call(get_or_insert_function(builder.module, kind, name), [values])
+    return values(values), _on_vectors(lambda b, x: _call(b, "llvm.floor.{}", x.type, x))
 
-    return values(values), _on_vectors(build)
+
+@intrinsic
+def sqrt(_: Any, values: Any) -> Any:
+    return values(values), _on_vectors(lambda b, x: _call(b, "llvm.sqrt.{}", x.type, x))
 
 
 @intrinsic
 def first(_: Any, values: Any) -> Any:
     """Return the value of the first lane."""
-    element = types.float64 if values == _DOUBLE else types.float32
-    return element(values), _on_vectors(lambda builder, x: builder.extract_element(x, _FIRST))
+    return _element(values)(values), _on_vectors(lambda b, x: b.extract_element(x, _FIRST))
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    """Return the sum of the lanes, by adding halves: an order that no processor changes."""
+    return _element(values)(values), _on_vectors(partial(_fold, ir.IRBuilder.fadd))
+
+
+@intrinsic
+def highest(_: Any, values: Any) -> Any:
+    """Return the value of the highest lane."""
+    return _element(values)(values), _on_vectors(partial(_fold, _higher))
+
+
+def _fold(combine: Callable[..., Any], builder: Any, values: Any) -> Any:
+    while half := values.type.count // 2:
+        places = ir.VectorType(_FIRST.type, half)
+        parts = (places(list(range(start, start + half))) for start in (0, half))
+        values = combine(builder, *(builder.shuffle_vector(values, values, x) for x in parts))
+    return builder.extract_element(values, _FIRST)
 
 
 @intrinsic
@@ -135,7 +212,9 @@ def run_length(_: Any, values: Any) -> Any:
     """Count the lanes that equal the first, up to one that does not."""
 
     def build(builder: Any, values: Any) -> Any:
-        others = builder.fcmp_ordered("!=", values, _repeated(builder, values))
+        others = builder.fcmp_ordered(
+            "!=", values, _repeated(builder, builder.extract_element(values, _FIRST))
+        )
         count = builder.cttz(builder.bitcast(others, ir.IntType(WIDTH)), ir.IntType(1)(0))
         return builder.zext(count, ir.IntType(64))
 

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.kernels import inner, kernel
+from lobule.kernels.entropy import n_log_n, sum_n_log_n
+from lobule.kernels.lanes import WIDTH, load, load_padded, store, total, zeros
 
 Array = NDArray[Any]
 
@@ -54,7 +56,8 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: float, table: Array
     if sizes.size != n_sizes:
         raise ValueError("Expected one size for each column.")
     # For each level and each size: its value, the inverse of its square, and its count.
-    by_level, by_size = np.empty((3, n_levels)), np.empty((3, n_sizes))
+    by_level = np.zeros((3, n_levels + -n_levels % WIDTH))
+    by_size = np.zeros((3, n_sizes + -n_sizes % WIDTH))
     for row in range(n_levels):
         by_level[0, row], by_level[1, row] = row + 1, 1 / ((row + 1) * (row + 1))
     for column in range(n_sizes):
@@ -67,7 +70,7 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: float, table: Array
         used += 1
         low, high, level_squares, level_variance, of_levels = _describe(by_level, n, table)
         small, large, size_squares, size_variance, _ = _describe(by_size, n, table)
-        most, per_bit = _n_log_n(n, table), 1 / (n * math.log(2))
+        most, per_bit = n_log_n(n, table), 1 / (n * math.log(2))
         joint, marginal = max(most - weighted, 0.0) * per_bit, max(most - of_levels, 0.0) * per_bit
         found = (
             *(small, large, low, high, mixed[0] / n, mixed[1] / n, mixed[2] / n, mixed[3] / n),
@@ -81,11 +84,6 @@ def size_statistics(matrices: Array, sizes: Array, n_voxels: float, table: Array
     return out
 
 
-@inner(forceinline=True)
-def _n_log_n(n: float, table: Array) -> float:
-    return table[np.uint32(n)] if n < table.size else n * math.log(n) if n else 0.0
-
-
 @inner(fastmath={"contract"})
 def _project(matrix: Array, by_level: Array, by_size: Array, table: Array) -> tuple[Any, ...]:
     """Sum a matrix P by level and by size.
@@ -93,37 +91,41 @@ def _project(matrix: Array, by_level: Array, by_size: Array, table: Array) -> tu
     Return the sums of P; of P / (i j)^2, P (i / j)^2, P (j / i)^2 and P (i j)^2; of P log P; and
     of P^2.
     """
-    by_size[2] = 0
-    n = weighted = squares = small_low = small_high = large_low = large_high = 0.0
-    for row in range(len(matrix)):
-        in_row = small = large = of_row = 0.0
-        for column in range(matrix.shape[1]):
-            count = np.float64(matrix[row, column])
-            by_size[2, column] += count
-            in_row, squares = in_row + count, squares + count * count
-            small += count * by_size[1, column]
-            large += count * by_size[0, column] * by_size[0, column]
-            of_row += _n_log_n(matrix[row, column], table)
-        low, high = by_level[1, row], by_level[0, row] * by_level[0, row]
-        by_level[2, row], n, weighted = in_row, n + in_row, weighted + of_row
+    height, width = matrix.shape
+    cells = squares = small_low = small_high = large_low = large_high = zeros()
+    for row in range(height):
+        by_level[2, row] = 0
+    for at in range(0, width, WIDTH):
+        column = low = high = zeros()
+        for row in range(height):
+            counts, level = load_padded(matrix[row], at), by_level[0, row]
+            column, squares = column + counts, squares + counts * counts
+            low, high = low + counts * by_level[1, row], high + counts * (level * level)
+            by_level[2, row] += total(counts)
+        store(by_size[2], at, column)
+        small, large = load(by_size[1], at), load(by_size[0], at) * load(by_size[0], at)
         small_low, small_high = small_low + small * low, small_high + small * high
         large_low, large_high = large_low + large * low, large_high + large * high
-    return n, (small_low, small_high, large_low, large_high), weighted, squares
+        cells = cells + column
+    mixed = total(small_low), total(small_high), total(large_low), total(large_high)
+    n = total(cells)
+    return n, mixed, sum_n_log_n(matrix.ravel(), n, table), total(squares)
 
 
 @inner(fastmath={"contract"})
 def _describe(margin: Array, n: float, table: Array) -> tuple[float, ...]:
     """For a level or size x with counts P: E[1 / x^2], E[x^2], sum P^2, var(x) and sum P log P."""
-    total = inverse = direct = squares = spread = weighted = 0.0
-    for i in range(margin.shape[1]):
-        x, count = margin[0, i], margin[2, i]
-        total, inverse = total + count * x, inverse + count * margin[1, i]
-        direct, squares = direct + count * x * x, squares + count * count
-        weighted += _n_log_n(count, table)
-    mean = total / n
-    for i in range(margin.shape[1]):
-        spread += margin[2, i] * (margin[0, i] - mean) * (margin[0, i] - mean)
-    return inverse / n, direct / n, squares, spread / n, weighted
+    first = inverse = direct = squares = spread = zeros()
+    for at in range(0, margin.shape[1], WIDTH):
+        x, counts = load(margin[0], at), load(margin[2], at)
+        first, inverse = first + counts * x, inverse + counts * load(margin[1], at)
+        direct, squares = direct + counts * x * x, squares + counts * counts
+    mean = total(first) / n
+    for at in range(0, margin.shape[1], WIDTH):
+        gap = load(margin[0], at) - mean
+        spread = spread + load(margin[2], at) * gap * gap
+    weighted = sum_n_log_n(margin[2], n, table)
+    return total(inverse) / n, total(direct) / n, total(squares), total(spread) / n, weighted
 
 
 @kernel
@@ -133,27 +135,30 @@ def tone_statistics(dependence: Array, tone: Array, count_isolated: bool) -> tup
     Where a denominator is 0 the value is not finite. All are NaN if no voxel has a neighbour.
     """
     counts, differences = np.zeros(len(tone)), np.zeros(len(tone))
-    n = connected = total = weighted = present = 0.0
+    n = connected = summed = weighted = present = 0.0
     for i in range(counts.size):
-        for neighbors in range(tone.shape[1]):
-            counts[i] += dependence[i, neighbors]
-            differences[i] += tone[i, neighbors] / neighbors if neighbors else 0
+        count, difference = dependence[i, 0] + 0, 0.0
+        for neighbors in range(1, tone.shape[1]):
+            count += dependence[i, neighbors]
+            difference += tone[i, neighbors] / neighbors
+        counts[i], differences[i] = count, difference
         connected += counts[i] - tone[i, 0]
         counts[i] -= 0 if count_isolated else tone[i, 0]
         n += counts[i]
-        total += differences[i]
+        summed += differences[i]
         weighted += counts[i] * differences[i]
         present += counts[i] > 0
     if not connected:
         return math.nan, math.nan, math.nan, math.nan, math.nan
     contrast = spread = complexity = strength = 0.0
+    share = 1 / n
     for i in range(counts.size):
         for j in range(i):
             if counts[i] and counts[j]:  # each unordered pair stands for two
-                a, b, k = counts[i] / n, counts[j] / n, i - j
+                a, b, k = counts[i] * share, counts[j] * share, i - j
                 contrast += 2 * a * b * k * k
                 spread += 2 * abs((i + 1) * counts[i] - (j + 1) * counts[j])
                 complexity += 2 * k * (a * differences[i] + b * differences[j]) / (a + b)
                 strength += 2 * (a + b) * k * k
-    contrast *= total / (n * present * (present - 1))
-    return n / weighted, contrast, weighted / spread, complexity / n, strength / total
+    contrast *= summed / (n * present * (present - 1))
+    return n / weighted, contrast, weighted / spread, complexity / n, strength / summed

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.kernels import inner, kernel
+from lobule.kernels.lanes import WIDTH, load, load_padded, store, total, zeros
 
 Array = NDArray[Any]
 
@@ -25,7 +26,6 @@ DIRECTIONS = tuple(step for step in product((-1, 0, 1), repeat=3) if step > (0, 
 _NO_LINK = len(DIRECTIONS)
 _MAX_NEIGHBORS = 2 * len(DIRECTIONS)
 _MAX_LINKS = 4  # the earlier neighbours of a voxel form at most four groups that do not touch
-_LANES = 16
 
 
 @cache
@@ -55,7 +55,7 @@ def link_table() -> NDArray[np.uint8]:
 
 def no_pairs(n_levels: int) -> NDArray[np.int32]:
     """Return empty counts by (a voxel's level, its later neighbour's, direction), from level 0."""
-    return np.zeros((n_levels + 1, n_levels + 1, _LANES), np.int32)
+    return np.zeros((n_levels + 1, n_levels + 1, WIDTH), np.int32)
 
 
 @kernel
@@ -90,7 +90,7 @@ def count_matrices(
     """
     n_levels, width = len(pairs) - 1, len(pairs)
     write_levels(levels, np.int64(1), n_levels, grid, offsets)
-    runs = np.zeros((max(longest, 2) + 1, width, _LANES), np.int32)
+    runs = np.zeros((max(longest, 2) + 1, width, WIDTH), np.int32)
     dependence = np.zeros((width, _MAX_NEIGHBORS + 1), np.int32)
     tone = np.zeros((width, _MAX_NEIGHBORS + 1), np.int64)
     patch = np.empty(grid.size, np.uint32)
@@ -99,15 +99,15 @@ def count_matrices(
     for z in range(bounds.size - 1):
         voxels = offsets[bounds[z] : bounds[z + 1]]
         first, last = np.int64(voxels[0]), np.int64(voxels[-1])
-        same, ends, tally, total = _compare(grid, first, last + 1, steps)
+        same, ends, tally, summed = _compare(grid, first, last + 1, steps)
         count_pairs(grid, voxels, steps, pairs)
-        _count_neighbors(grid, voxels, tally, total, dependence, tone)
+        _count_neighbors(grid, voxels, tally, summed, dependence, tone)
         _count_long_runs(grid, voxels, steps, links, ends, runs)
         n_patches = _join(grid, voxels, steps, links, same, patch, patches, n_patches)
     zone, size, level = patches[0, :n_patches], patches[1, :n_patches], patches[2, :n_patches]
     _merge_patches(zone, size)
     _symmetrize(pairs, symmetric)
-    all_runs = _with_short_runs(runs, symmetric, dependence)
+    all_runs = _with_short_runs(runs, pairs, dependence, steps.size)
     return all_runs, dependence[1:], tone[1:], patch, zone, size, level
 
 
@@ -120,7 +120,7 @@ def _compare(grid: Array, start: int, stop: int, steps: Array) -> tuple[Array, .
     byte and all of them in its high byte, and `total` sums their levels.
     """
     n = stop - start
-    n += -n % (4 * _LANES)  # whole vectors; the grid ends with room for them
+    n += -n % (4 * WIDTH)  # whole vectors; the grid ends with room for them
     same, ends = np.empty(n, np.uint16), np.empty(n, np.uint16)
     tally, total = np.empty(n, np.uint16), np.empty(n, np.uint16)
     here, line = grid[start:], grid[start - 2 :]
@@ -156,7 +156,7 @@ def _relate(level: int, earlier: int, before: int, after: int, bit: int) -> tupl
 @kernel
 def count_pairs(grid: Array, voxels: Array, steps: Array, pairs: Array) -> None:
     """Add each voxel's later neighbours: the next voxel, and three in each of one or four rows."""
-    cells, lanes, per_level = pairs.ravel(), np.uint64(_LANES), np.uint64(pairs[0].size)
+    cells, lanes, per_level = pairs.ravel(), np.uint64(WIDTH), np.uint64(pairs[0].size)
     last = steps.size - 1
     rows = (steps[1], steps[min(4, last)], steps[min(7, last)], steps[min(10, last)])
     for at in voxels:
@@ -231,7 +231,7 @@ def _join(
 ) -> int:
     """Put each voxel in the patch of an equal earlier neighbour, or a new one; unite the others."""
     parent, size, level = patches[0], patches[1], patches[2]
-    back = np.zeros(_LANES, np.uint32)  # no link is a step of 0: the voxel itself
+    back = np.zeros(WIDTH, np.uint32)  # no link is a step of 0: the voxel itself
     for direction in range(steps.size):
         back[direction] = steps[direction]
     first, new = voxels[0], np.uint64(n_patches)
@@ -291,17 +291,18 @@ def _symmetrize(pairs: Array, symmetric: Array) -> None:
     n, one = np.uint64(len(pairs)), np.uint64(1)
     for i in range(one, n):
         for j in range(i, n):
-            for lane in range(_LANES):
-                pairs[i, j, lane] = pairs[j, i, lane] = pairs[i, j, lane] + pairs[j, i, lane]
+            both = load(pairs[i, j], 0) + load(pairs[j, i], 0)
+            store(pairs[i, j], 0, both)
+            store(pairs[j, i], 0, both)
         for direction in range(len(symmetric)):
             for j in range(one, n):
                 symmetric[direction, i - one, j - one] = pairs[i, j, direction]
 
 
 @inner
-def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array) -> Array:
+def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array, n_directions: int) -> Array:
     """Add the runs of two and of one: the equal pairs and the voxels that longer runs leave."""
-    n_directions, n_levels = pairs.shape[:2]
+    n_levels = len(pairs) - 1
     longest, reached = 1, 1
     while reached:
         longest, reached = longest + 1, 0
@@ -309,18 +310,18 @@ def _with_short_runs(long_runs: Array, pairs: Array, dependence: Array) -> Array
         for i in range(counts.size):
             reached |= counts[i]
     runs = np.empty((n_directions, n_levels, longest), np.int32)
-    for level in range(n_levels):
-        n_voxels = 0
-        for count in dependence[level + 1]:
-            n_voxels += count
-        for direction in range(n_directions):
-            voxels, equal = n_voxels, pairs[direction, level, level] // 2
-            for length in range(3, longest + 1):
-                count = long_runs[length - 1, level + 1, direction]
-                count -= long_runs[length, level + 1, direction]
-                runs[direction, level, length - 1] = count
-                voxels -= count * length
-                equal -= count * (length - 1)
-            runs[direction, level, 1] = equal
-            runs[direction, level, 0] = voxels - 2 * equal
+    exact = np.empty((longest, WIDTH), np.int32)
+    for level in range(1, n_levels + 1):
+        voxels, equal = zeros(), load(pairs[level, level], 0) / 2
+        for at in range(0, dependence.shape[1], WIDTH):
+            voxels = voxels + total(load_padded(dependence[level], at))
+        for length in range(3, longest + 1):
+            count = load(long_runs[length - 1, level], 0) - load(long_runs[length, level], 0)
+            voxels, equal = voxels - count * length, equal - count * (length - 1)
+            store(exact[length - 1], 0, count)
+        store(exact[1], 0, equal)
+        store(exact[0], 0, voxels - 2 * equal)
+        for length in range(longest):
+            for direction in range(n_directions):
+                runs[direction, level - 1, length] = exact[length, direction]
     return runs

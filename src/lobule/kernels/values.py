@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.kernels import inner, kernel
+from lobule.kernels.lanes import WIDTH, highest, load, maximum, zeros
 
 Array = NDArray[Any]
 
@@ -46,11 +47,15 @@ def summarize(values: Array) -> tuple[float, ...] | None:
     return (low, high, p10, p25, median, p75, p90, *_deviations(values, median, p10, p90))
 
 
-@inner(fastmath=True)
+@inner
 def _extremes(values: Array) -> tuple[float, float]:
-    low = high = values[0]
-    for i in range(values.size):
-        low, high = values[i] if values[i] < low else low, values[i] if values[i] > high else high
+    whole = values.size - values.size % WIDTH
+    highs, negated = zeros() + values[0], zeros() - values[0]
+    for i in range(0, whole, WIDTH):
+        highs, negated = maximum(load(values, i), highs), maximum(0 - load(values, i), negated)
+    low, high = 0 - highest(negated), highest(highs)
+    for i in range(whole, values.size):
+        low, high = min(low, values[i]), max(high, values[i])
     return low, high
 
 

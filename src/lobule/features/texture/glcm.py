@@ -64,10 +64,7 @@ def glcm_statistics(
     if matrices.shape[-2] != n_levels or n_levels > MAX_LEVELS:
         raise ValueError(f"Expected square matrices of counts; got {matrices.shape}.")
     stack, table = stacked(matrices)
-    sums = np.empty((5, 2 * n_levels), np.int64 if table.size else np.float64)
-    values = kernels.cooccurrence.matrix_statistics(
-        stack, sums, table, 1 / math.log(log_base)
-    ).tolist()
+    values = kernels.cooccurrence.matrix_statistics(stack, table, 1 / math.log(log_base)).tolist()
     if math.isnan(values[0]):
         return dict.fromkeys(GLCM, NO_PAIRS)
     statistics = dict(zip(GLCM, values, strict=False))
@@ -86,7 +83,7 @@ def explain(name: str) -> str:
 
 def stacked(matrices: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Return counts as the kernels take them, with `n_log_n`, which weighted ones cannot use."""
-    stack = matrices if matrices.ndim == 3 else matrices.reshape(-1, *matrices.shape[-2:])
+    stack = matrices[None] if matrices.ndim == 2 else matrices
     if matrices.dtype.kind == "f":
         return np.ascontiguousarray(stack, np.float64), n_log_n(0)
     return np.ascontiguousarray(stack, np.int32), n_log_n()

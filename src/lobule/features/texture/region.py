@@ -69,7 +69,7 @@ class Region:
                 f"The region has {self.size:,} voxels; texture is limited to {MAX_VOXELS:,}. "
                 "Check the mask, or resample to larger voxels."
             )
-        self._shape, self.strides = padded.shape, np.array(padded.strides)
+        self._padded, self.strides = padded, np.array(padded.strides)
         self.grid = np.zeros(padded.size + _SPARE, np.uint16)
         self._steps = (self.directions @ self.strides).astype(np.uint32)
         starts = np.arange(0, padded.size + _STRETCH, _STRETCH, dtype=np.uint32)
@@ -110,12 +110,12 @@ class Region:
     def spanned(self) -> NDArray[np.bool_]:
         """Whether, for each direction, some line in that direction meets two voxels."""
         beside = self.offsets[:: self.size // 16 + 1] + self._steps[:, None]
-        spanned = (self.offsets[self.offsets[:-1].searchsorted(beside)] == beside).any(axis=1)
-        for direction in np.flatnonzero(~spanned):
+        spanned = self._padded.take(beside).any(axis=1)
+        for direction in (~spanned).nonzero()[0]:
             step = self.directions[direction]
             axis = np.flatnonzero(step)[0]
             if self.mask.shape[axis] > 1:
-                voxels = np.array(np.unravel_index(self.offsets, self._shape))
+                voxels = np.array(np.unravel_index(self.offsets, self._padded.shape))
                 lines = voxels - voxels[axis] * step[:, None]
                 lines -= lines.min(axis=1, keepdims=True)
                 names = np.ravel_multi_index(tuple(lines), lines.max(axis=1) + 1)
