@@ -11,39 +11,56 @@ from lobule.kernels.lanes import WIDTH, load, store
 
 Array = NDArray[np.float32]
 
+_STEP = 4 * WIDTH
 
-@inner(fastmath={"contract"}, forceinline=True, _nrt=False)
-def _weighted(source: Array, at: int, weights: Any, middle: int, count: int, stride: int) -> Any:
-    """Return a weighted sum of the lanes round number `middle`, of `count` that begin `at`.
 
-    The last of the weights is not one, but the sum's divisor.
+@inner(fastmath={"contract"}, forceinline=True)
+def _filter(
+    source: Array, weights: Any, middle: int, count: int, stride: int, n: int, out: Array, to: int
+) -> None:
+    """Write `n` weighted sums of the stretches round number `middle`, of `count` that are in `source`.
+
+    The last of the weights is not one, but the sum's divisor. At least `_STEP` values are written.
     """
-    start = middle - len(weights) // 2 + 1
-    total = weights[0] * load(source, at + (start if start > 0 else 0) * stride)
-    for k in range(1, len(weights) - 1):
-        step = 0 if start + k < 0 else start + k if start + k < count else count - 1
-        total = total + weights[k] * load(source, at + step * stride)
-    return total / weights[len(weights) - 1]
+    start, last = middle - len(weights) // 2 + 1, len(weights) - 1
+    for i in range(0, n, _STEP):
+        own = n - _STEP if i > n - _STEP >= 0 else i
+        at, weight = own + max(start, 0) * stride, weights[0]
+        a, b = weight * load(source, at), weight * load(source, at + WIDTH)
+        c, d = weight * load(source, at + 2 * WIDTH), weight * load(source, at + 3 * WIDTH)
+        for k in range(1, last):
+            at, weight = own + min(max(start + k, 0), count - 1) * stride, weights[k]
+            a, b = a + weight * load(source, at), b + weight * load(source, at + WIDTH)
+            c = c + weight * load(source, at + 2 * WIDTH)
+            d = d + weight * load(source, at + 3 * WIDTH)
+        if weights[last] != 1:
+            a, b, c, d = a / weights[last], b / weights[last], c / weights[last], d / weights[last]
+        store(out, to + own, a)
+        store(out, to + own + WIDTH, b)
+        store(out, to + own + 2 * WIDTH, c)
+        store(out, to + own + 3 * WIDTH, d)
 
 
 @kernel(fastmath={"contract"}, _nrt=False)
 def _correlate(
-    image: Array, across: Any, down: Any, along: Any, plane: Array, line: Array, out: Array
+    image: Array, across: Any, down: Any, along: Any, plane: Array, lines: Array, out: Array
 ) -> None:
     slices, rows, columns = out.shape
-    size, reach = rows * columns, len(along) // 2 - 1
+    size, reach, wide = rows * columns, len(along) // 2 - 1, lines.shape[1]
     for z in range(slices):
-        for i in range(0, size, WIDTH):
-            at = size - WIDTH if i > size - WIDTH >= 0 else i  # the image has no room to spare
-            store(plane, at, _weighted(image, at, across, z, slices, size))
-        for y in range(rows):
-            for x in range(0, columns, WIDTH):
-                store(line, reach + x, _weighted(plane, x, down, y, rows, columns))
-            for x in range(reach):
-                line[x], line[reach + columns + x] = line[reach], line[reach + columns - 1]
-            for x in range(0, columns, WIDTH):
-                sums = _weighted(line, x, along, reach, len(along), 1)
-                store(out, z * size + y * columns + x, sums)
+        _filter(image, across, z, slices, size, size, plane, 0)
+        for y in range(
+            rows + 2
+        ):  # each step is a row behind the last, whose writing has then ended
+            if y < rows:
+                _filter(plane, down, y, rows, columns, columns, lines, y % 4 * wide + reach)
+            if 0 < y <= rows:
+                line = lines[(y - 1) % 4]
+                for x in range(reach):
+                    line[x], line[reach + columns + x] = line[reach], line[reach + columns - 1]
+            if y > 1:
+                to = z * size + (y - 2) * columns
+                _filter(lines[(y - 2) % 4], along, reach, len(along), 1, columns, out, to)
 
 
 def correlate(image: NDArray[Any], weights: Sequence[NDArray[Any]], divisors: Any) -> Array:
@@ -53,14 +70,13 @@ def correlate(image: NDArray[Any], weights: Sequence[NDArray[Any]], divisors: An
     """
     _, rows, columns = image.shape
     flat = np.ascontiguousarray(image, np.float32).ravel()
-    flat = (flat if rows * columns >= WIDTH else np.pad(flat, (0, WIDTH))).view()
+    flat = (flat if rows * columns >= _STEP else np.pad(flat, (0, _STEP))).view()
     flat.flags.writeable = False
     filters = (np.append(x, x.dtype.type(by)) for x, by in zip(weights, divisors, strict=True))
-    plane, line = (
-        np.zeros(n + WIDTH, np.float32) for n in (rows * columns, columns + len(weights[2]))
-    )
-    result = np.empty(image.size + WIDTH, np.float32)[: image.size].reshape(image.shape)
-    _correlate(flat, *filters, plane, line, result)
+    plane = np.zeros(rows * columns + _STEP, np.float32)
+    lines = np.zeros((4, columns + len(weights[2]) + _STEP), np.float32)
+    result = np.empty(image.size + _STEP, np.float32)[: image.size].reshape(image.shape)
+    _correlate(flat, *filters, plane, lines, result)
     return result
 
 

@@ -10,34 +10,73 @@ from lobule.kernels.lanes import WIDTH, clip, first, floor, load, run_length, st
 
 Array = NDArray[np.float32]
 
-_FAST = {"contract", "reassoc", "nsz"}
+_BATCH = 8 * WIDTH
 _SHARPNESS = np.float32(-0.75)  # Keys' parameter; his -0.5 would smooth the noise more
 
 
-@inner(fastmath=_FAST)
-def _between(place: Any, size: int) -> tuple[Any, Any, Any]:
-    """Return the voxels on either side of a place, and its share of the way between them."""
-    place = min(max(place, np.float32(0)), np.float32(size - 1))
-    low = np.int32(place)
-    return np.uint32(low), np.uint32(low + (low + 1 < size)), place - np.float32(low)
+def sample(image: NDArray[Any], indices: NDArray[Any]) -> Array:
+    """Interpolate a finite image linearly at (3, point) indices. The edges continue."""
+    return sample_cells(image, np.eye(4, dtype=np.float32)[None, 1:], indices)[0]
 
 
-@kernel(fastmath=_FAST)
-def sample(image: Array, points: Array) -> Array:
-    """Interpolate linearly at (group, 3, point) indices. The edges continue."""
-    values = np.empty((points.shape[0], points.shape[2]), np.float32)
-    for i in range(points.shape[0]):
-        for j in range(points.shape[2]):
-            z0, z1, w = _between(points[i, 0, j], image.shape[0])
-            y0, y1, v = _between(points[i, 1, j], image.shape[1])
-            x0, x1, u = _between(points[i, 2, j], image.shape[2])
-            a = image[z0, y0, x0] + u * (image[z0, y0, x1] - image[z0, y0, x0])
-            b = image[z0, y1, x0] + u * (image[z0, y1, x1] - image[z0, y1, x0])
-            c = image[z1, y0, x0] + u * (image[z1, y0, x1] - image[z1, y0, x0])
-            d = image[z1, y1, x0] + u * (image[z1, y1, x1] - image[z1, y1, x0])
-            a, c = a + v * (b - a), c + v * (d - c)
-            values[i, j] = a + w * (c - a)
+def sample_cells(image: NDArray[Any], frames: Array, offsets: NDArray[Any]) -> Array:
+    """The same as (cell, point), at the products of each cell's (3, 4) frame with (1, *offset)."""
+    voxels = np.ascontiguousarray(image, np.float32).view()
+    voxels.flags.writeable = False
+    n = offsets.shape[1]
+    padded = np.zeros((3, n + -n % WIDTH), np.float32)
+    padded[:, :n] = offsets
+    values = np.empty(len(frames) * n + WIDTH, np.float32)[:-WIDTH].reshape(len(frames), n)
+    _sample(voxels, np.ascontiguousarray(frames), padded, values)
     return values
+
+
+@inner(fastmath={"contract"}, forceinline=True)
+def _place(row: Array, offsets: Array, at: int, size: int, shares: Array, i: int) -> Any:
+    """Return the voxel before each point along one axis, and store its share of the way on."""
+    places = row[0] + row[1] * load(offsets[0], at)
+    places = places + row[2] * load(offsets[1], at) + row[3] * load(offsets[2], at)
+    places = clip(places, 0, size - 1)
+    store(shares, i, places - floor(places))
+    return floor(places)
+
+
+@inner(fastmath={"contract"}, forceinline=True)
+def _mix(corners: Array, i: int, corner: int, share: Any) -> Any:
+    before = load(corners[corner], i)
+    return before + share * (load(corners[corner + 1], i) - before)
+
+
+@kernel(fastmath={"contract"})
+def _sample(image: Array, frames: Array, offsets: Array, out: Array) -> None:
+    """Only fetching the voxels goes point by point. Those past an edge get a share of 0."""
+    depth, height, width = image.shape
+    flat, last = image.ravel(), np.uint64(image.size - 1)
+    zero, row, plane = np.uint64(0), np.uint64(width), np.uint64(height * width)
+    places, shares = np.empty(_BATCH, np.int32), np.empty((3, _BATCH), np.float32)
+    corners = np.zeros((8, _BATCH), np.float32)
+    for cell in range(len(frames)):
+        frame = frames[cell]
+        for start in range(0, out.shape[1], _BATCH):
+            n = min(out.shape[1] - start, _BATCH)
+            for i in range(0, n, WIDTH):
+                z = _place(frame[0], offsets, start + i, depth, shares[0], i)
+                y = _place(frame[1], offsets, start + i, height, shares[1], i)
+                x = _place(frame[2], offsets, start + i, width, shares[2], i)
+                store(places, i, (z * np.float64(height) + y) * width + x)
+            for i in range(n):
+                at = np.uint64(places[i])
+                across = plane if at + plane <= last else zero
+                down = row if at + across + row <= last else zero
+                along = np.uint64(at + across + down < last)
+                for k, place in enumerate((at, at + down, at + across, at + across + down)):
+                    corners[2 * k, i], corners[2 * k + 1, i] = flat[place], flat[place + along]
+            for i in range(0, n, WIDTH):
+                w, v, u = load(shares[0], i), load(shares[1], i), load(shares[2], i)
+                a, b = _mix(corners, i, 0, u), _mix(corners, i, 2, u)
+                c, d = _mix(corners, i, 4, u), load(corners[6], i)
+                a, c = a + v * (b - a), c + v * (d - c + u * (load(corners[7], i) - d))
+                store(out[cell], start + i, a + w * (c - a))
 
 
 @inner(fastmath={"contract"}, forceinline=True, _nrt=False)
@@ -84,7 +123,7 @@ def displace(
             dx = clip(own + 2 + dx, 2, wide - WIDTH + 1)
             k, j, i = floor(dz), floor(dy), floor(dx)
             across, down, (a, b, c, d) = _weights(dz - k), _weights(dy - j), _weights(dx - i)
-            plane, total = here + int(first(k)) - 3 - z, 0 * own
+            plane, summed = here + int(first(k)) - 3 - z, 0 * own
             for m in range(4):
                 plane += count if plane < 0 else -count if plane >= count else 0
                 at, part = (plane * height + int(first(j)) - 1) * stride + int(first(i)), 0 * own
@@ -92,6 +131,6 @@ def displace(
                     line = a * load(ring, at - 1) + b * load(ring, at)
                     line = line + (c * load(ring, at + 1) + d * load(ring, at + 2))
                     at, part = at + stride, part + down[n] * line
-                plane, total = plane + 1, total + across[m] * part
-            store(out, y * wide + x, total)
+                plane, summed = plane + 1, summed + across[m] * part
+            store(out, y * wide + x, summed)
             x += min(run_length(k), run_length(j), run_length(i - own))

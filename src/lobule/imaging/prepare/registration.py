@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 
 from lobule import kernels
 from lobule.core import Grid, Volume
-from lobule.core.volume import read_only
 from lobule.imaging.coarse import Coarse, Image, blur
 from lobule.imaging.prepare.warp import Warp, sample
 
@@ -83,8 +82,7 @@ class Cells:
 
         within = np.indices(size).reshape(3, -1)
         corners = first + np.transpose(np.unravel_index(self.index, shape)) * size
-        offsets = (within - (size[:, None] - 1) / 2) / size[:, None]
-        self._offsets = np.vstack([np.ones(within.shape[1]), offsets]).astype(np.float32)
+        self._offsets = (within - (size[:, None] - 1) / 2) / size[:, None]
 
         padded = np.pad(fixed.array, 1, mode="edge")
         strides = np.array(padded.strides) // padded.itemsize
@@ -117,10 +115,7 @@ class Cells:
         local[..., 0] += self.places - moving.grid.affine[:3, 3]
         local[..., 1:] += self.lattice.affine[:3, :3]
         local = np.linalg.inv(moving.grid.affine[:3, :3]).astype(np.float32) @ local
-        points = (local.reshape(-1, 4) @ self._offsets).reshape(len(local), 3, -1)
-        values = kernels.warping.sample(
-            read_only(np.ascontiguousarray(moving.array, np.float32)), points
-        )
+        values = kernels.warping.sample_cells(moving.array, local, self._offsets)
         fit = (self._design @ _unit(values)[0][..., None])[..., 0]
         fit[(np.abs(2 * local[..., 0] + 1 - moving.grid.shape) > moving.grid.shape).any(axis=1)] = 0
         if not self.any_contrast:

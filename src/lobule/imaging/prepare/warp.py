@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from lobule import kernels
 from lobule.core import Grid, Volume
-from lobule.core.volume import read_only
 from lobule.imaging.coarse import Image, finite
 
 Points = NDArray[np.float64]
@@ -45,7 +44,8 @@ class Warp:
         return found
 
     def displacement_mm(self, points: Points) -> Image:
-        return np.stack([sample(part, self.lattice, points) for part in self.field_mm], axis=-1)
+        indices = self.lattice.to_index(points).T
+        return np.stack([kernels.warping.sample(part, indices) for part in self.field_mm], axis=-1)
 
     def on(self, lattice: Grid) -> Self:
         field = self.displacement_mm(lattice.centers_mm()).T.reshape(3, *lattice.shape)
@@ -54,19 +54,18 @@ class Warp:
 
 def sample(image: NDArray[Any], grid: Grid, points: Points) -> Image:
     """Interpolate an image linearly at (n, 3) LPS points. Its edges continue."""
-    indices = np.array(grid.to_index(points).T[None], np.float32, order="C")
-    return kernels.warping.sample(read_only(np.ascontiguousarray(image, np.float32)), indices)[0]
+    return kernels.warping.sample(image, grid.to_index(points).T)
 
 
 def resampled(volume: Volume, grid: Grid) -> Image:
     """Interpolate a volume linearly at the voxels of any grid. Beyond its edges, that gives 0."""
-    image = read_only(np.ascontiguousarray(volume.array, np.float32))
+    image = np.ascontiguousarray(volume.array, np.float32)
     mapping = np.linalg.solve(volume.grid.affine, grid.affine)[:3]
     first = mapping[:, 1:3] @ np.indices(grid.shape[1:]).reshape(2, -1) + mapping[:, 3:]
     result, ends = np.empty(grid.shape, np.float32), np.c_[list(image.shape)] - 0.5
     for index, plane in enumerate(result):
         places = first + index * mapping[:, :1]
-        values = kernels.warping.sample(image, places[None].astype(np.float32))[0]
+        values = kernels.warping.sample(image, places)
         plane.ravel()[:] = values * ((places >= -0.5) & (places < ends)).all(axis=0)
     return result
 
