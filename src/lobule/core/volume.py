@@ -136,7 +136,9 @@ class Mask(Volume):
 
     def indices(self) -> NDArray[np.intp]:
         """Return the (n, 3) voxels that are inside."""
-        return np.argwhere(self.array[self.window]) + np.array([x.start for x in self.window])
+        block = self.array[self.window]
+        within = np.unravel_index(np.flatnonzero(block), block.shape)  # quicker than `argwhere`
+        return np.transpose(within) + np.array([x.start for x in self.window])
 
     def points_mm(self) -> NDArray[np.float64]:
         """Return the (n, 3) LPS centres of the voxels that are inside."""

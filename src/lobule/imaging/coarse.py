@@ -137,7 +137,9 @@ def largest_near(image: NDArray[Any], reach: int | Sequence[int]) -> NDArray[Any
     array([[[0, 0, 1, 1, 1, 2, 2]]])
     """
     reach = np.broadcast_to(reach, 3).tolist()
-    padded = np.ascontiguousarray(np.pad(image, np.c_[reach, reach], mode="edge"))
+    least = np.fmin.reduce(image, axis=None)
+    padded = np.full([n + 2 * more for n, more in zip(image.shape, reach, strict=True)], least)
+    padded[tuple(slice(more, -more or None) for more in reach)] = image
     flat, spare = padded.ravel(), np.empty(padded.size, padded.dtype)
     for stride, wanted in zip(padded.strides, reach, strict=True):
         done = 1  # each voxel holds the largest of so many, counted from itself onwards

@@ -182,6 +182,13 @@ def sqrt(_: Any, values: Any) -> Any:
 
 
 @intrinsic
+def turned(_: Any, values: Any) -> Any:
+    """Move each value to the lane before, and the first to the last."""
+    order = _PLACES([*range(1, WIDTH), 0])
+    return values(values), _on_vectors(lambda builder, x: builder.shuffle_vector(x, x, order))
+
+
+@intrinsic
 def first(_: Any, values: Any) -> Any:
     """Return the value of the first lane."""
     return _element(values)(values), _on_vectors(lambda b, x: b.extract_element(x, _FIRST))

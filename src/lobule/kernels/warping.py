@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.kernels import inner, kernel
-from lobule.kernels.lanes import WIDTH, clip, first, floor, load, run_length, store
+from lobule.kernels.lanes import WIDTH, clip, first, floor, load, run_length, store, turned
 
 Array = NDArray[np.float32]
 
@@ -128,9 +128,10 @@ def displace(
                 plane += count if plane < 0 else -count if plane >= count else 0
                 at, part = (plane * height + int(first(j)) - 1) * stride + int(first(i)), 0 * own
                 for n in range(4):
-                    line = a * load(ring, at - 1) + b * load(ring, at)
-                    line = line + (c * load(ring, at + 1) + d * load(ring, at + 2))
+                    before = load(ring, at - 1)
+                    after = turned(turned(before))
+                    line = a * before + b * turned(before) + (c * after + d * turned(after))
                     at, part = at + stride, part + down[n] * line
                 plane, summed = plane + 1, summed + across[m] * part
             store(out, y * wide + x, summed)
-            x += min(run_length(k), run_length(j), run_length(i - own))
+            x += min(run_length(k), run_length(j), run_length(i - own), WIDTH - 3)

@@ -16,6 +16,7 @@ from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from lobule.errors import InputError
 from lobule.schema import RESULT_MARK
@@ -103,11 +104,12 @@ def _libraries() -> dict[str, str]:
 @cache
 def _source_hash(part: str) -> str:
     """Hash a package or file, with its templates and weights, whatever its line endings."""
-    root, total = Path(__file__).parents[1] / part, hashlib.sha256()
+    root, total = Path(__file__).parents[1] / part, xxh3_64()
     for path in [root] if root.suffix else sorted(root.rglob("*.*")):
         if "__pycache__" not in path.parts and not path.name.startswith("."):
-            total.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return total.hexdigest()[:16]
+            content = path.read_bytes()
+            total.update(content if path.suffix == ".onnx" else content.replace(b"\r\n", b"\n"))
+    return total.hexdigest()
 
 
 @contextmanager

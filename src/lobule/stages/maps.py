@@ -75,9 +75,16 @@ class Saver:
                 values = np.full(signals[0].shape, np.nan, np.float32)
                 kept = self._telling[index]
                 values.ravel()[kept] = source.formula(*(signal.take(kept) for signal in signals))
-                if not source.is_ratio:
-                    np.copyto(values, source.formula(*signals), where=breast.array[index])
+                if not source.is_ratio and (rows := self._breast_rows[index]):
+                    found = source.formula(*(signal[rows] for signal in signals))
+                    np.copyto(values[rows], found, where=breast.array[index, rows])
                 yield values
+
+    @cached_property
+    def _breast_rows(self) -> list[slice | None]:
+        """The rows of each slice that hold breast."""
+        held = (np.flatnonzero(rows) for rows in self.masks[_BREAST].array.any(axis=2))
+        return [slice(rows[0], rows[-1] + 1) if rows.size else None for rows in held]
 
     @cached_property
     def _telling(self) -> list[NDArray[np.intp]]:
@@ -87,11 +94,16 @@ class Saver:
         """
         dce, least = self.case.dce, _ENHANCING * self._gland_signal
         reach, found = voxels(dce.grid, (0, _BESIDE_MM, _BESIDE_MM)), []
-        planes = self.masks[_BREAST].array, self._lesions_and_gland.array
-        phases = dce.array[0], dce.array[peak_phase(dce)]
-        for breast, known, pre, post in zip(*planes, *phases, strict=True):
-            near = largest_near(breast[None], reach)[0]
-            found.append(np.flatnonzero(known | (near & (subtraction(pre, post) > least))))
+        for index, own in enumerate(self._breast_rows):
+            known = self._lesions_and_gland.array[index].copy()
+            if own:
+                rows = slice(max(own.start - reach[1], 0), own.stop + reach[1])
+                near = largest_near(self.masks[_BREAST].array[None, index, rows], reach)[0]
+                rise = subtraction(
+                    *(dce.array[phase, index, rows] for phase in (0, peak_phase(dce)))
+                )
+                known[rows] |= near & (rise > least)
+            found.append(np.flatnonzero(known))
         return found
 
     @cached_property

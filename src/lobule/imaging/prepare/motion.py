@@ -10,6 +10,7 @@ from scipy import ndimage
 from lobule.core import Dce, Grid, Mask
 from lobule.errors import Undefined
 from lobule.imaging.coarse import Coarse, Image, Region, blur, box_mean, voxels
+from lobule.imaging.ranks import median
 
 _SURROUNDINGS_MM = 25.0
 _MAX_SHIFT_MM = 15.0
@@ -41,7 +42,7 @@ class Matcher:
             image = structure(fixed, grid, scale_mm)
             slopes = np.array([np.gradient(image, axis=axis).take(inside) for axis in range(3)])
             strength = np.sqrt(((slopes / np.array(grid.spacing_mm)[:, None]) ** 2).sum(axis=0))
-            edges = np.flatnonzero(strength >= np.median(strength))
+            edges = np.flatnonzero(strength >= median(strength))
             edges = edges[:: 1 + edges.size // _MAX_POINTS]
             points = np.array(np.unravel_index(inside[edges], grid.shape))
             self._levels.append((scale_mm, points, image.ravel()[inside[edges]], slopes[:, edges]))
@@ -59,7 +60,7 @@ class Matcher:
                 weighted = design.T * weights
                 fit = np.linalg.lstsq(weighted @ design, weighted @ found, rcond=1e-6)[0]
                 errors = found - design @ fit
-                weights = 1 / (1 + (errors / (3 * np.median(np.abs(errors)) + 1e-9)) ** 2)
+                weights = 1 / (1 + (errors / (3 * median(np.abs(errors)) + 1e-9)) ** 2)
                 step = np.clip(fit[:3] / max(fit[3], 0.5), -1, 1)
                 shift -= step
                 if np.abs(step).max() < 0.005:

@@ -19,6 +19,7 @@ from scipy import ndimage, special
 
 from lobule.core import Dce, Mask, Window
 from lobule.imaging.coarse import Image, Region, blur, largest_near, voxels
+from lobule.imaging.ranks import median
 from lobule.imaging.segment.breast import Breasts
 from lobule.imaging.segment.outline import Blob, grow, outline_lesion, with_necrosis
 from lobule.imaging.segment.uptake import Uptake, signal_ratio
@@ -252,7 +253,7 @@ class _Search:
         depth_mm = self.breasts.view.depth_mm[blob.window][blob.region]
         behind_mm = self.breasts.behind_mm[blob.window][blob.region]
         buried = self.buried[blob.window][blob.region]
-        return bool(np.median(depth_mm) < 4 or buried.mean() < 0.75 or (behind_mm > 0).mean() > 0.4)
+        return bool(median(depth_mm) < 4 or buried.mean() < 0.75 or (behind_mm > 0).mean() > 0.4)
 
     def _kinetics_of_blob(self, blob: Blob, is_round: bool) -> tuple[float, float, float, float]:
         """Return the signal, rise and SER of a blob's brighter half, and the top signal nearby.
@@ -267,11 +268,11 @@ class _Search:
         )
         # A median drops the vessels that cross a patch of gland, but would flatten a small mass.
         smooth = rise[region] if is_round else _medians_round(rise, region)
-        bright = smooth >= np.median(smooth)
+        bright = smooth >= median(smooth)
         return (
             float(pre[region][bright].mean()),
             float(smooth[bright].mean()),
-            signal_ratio(*(float(np.median(x[region][bright])) for x in (rise, late_rise))),
+            signal_ratio(*(float(median(x[region][bright])) for x in (rise, late_rise))),
             float(largest_near(pre, 2)[region][bright].mean()),
         )
 

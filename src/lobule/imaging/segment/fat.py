@@ -4,11 +4,22 @@ import numpy as np
 from scipy import ndimage
 
 from lobule.core import Grid, Volume
-from lobule.imaging.coarse import Image, Region, blur, finite, largest_near, local_mean, shifted
+from lobule.imaging.coarse import (
+    Image,
+    Region,
+    blur,
+    dilated,
+    finite,
+    largest_near,
+    local_mean,
+    shifted,
+)
 from lobule.imaging.prepare.motion import Matcher
 from lobule.imaging.prepare.warp import resampled
+from lobule.imaging.ranks import percentile
 from lobule.imaging.segment.breast import Breasts
 
+_BY_FACE = ndimage.generate_binary_structure(3, 1)
 _EVEN = 1.35  # times the roughness of most fat
 _MIN_AGREEMENT = 0.03  # a correlation: fine strands in thick slices give only 0.1
 
@@ -37,15 +48,13 @@ def even_fat(signal: Image, soft: Region, rim: Region, fat: Region, grid: Grid) 
     weight = np.maximum(blur(soft, grid, 2), 1e-3)
     level = blur(signal * soft, grid, 2) / weight
     rough = blur(soft * np.abs(signal - level) / np.maximum(np.abs(level), 1e-20), grid, 2) / weight
-    even = soft & (rough < _EVEN * np.percentile(rough[fat], 30))
-    pieces, count = ndimage.label(ndimage.binary_erosion(even))
+    even = soft & (rough < _EVEN * percentile(rough[fat], 30))
+    pieces, count = ndimage.label(~dilated(~np.pad(even, 1), _BY_FACE)[1:-1, 1:-1, 1:-1])
     joined = np.bincount(pieces[fat], minlength=count + 1) > 0.01 * np.bincount(pieces.ravel())
     joined[0] = False
     under = near_mean(signal, rim, grid)
     under = near_mean(signal, rim & (signal < under + 0.1 * np.abs(under)), grid)
-    return ndimage.binary_dilation(joined[pieces], mask=even) & (
-        signal < under + 0.15 * np.abs(under)
-    )
+    return dilated(joined[pieces], _BY_FACE) & (signal < under + 0.15 * np.abs(under))
 
 
 def darkness_on_t1(t1: Volume, breasts: Breasts) -> Image | None:

@@ -11,6 +11,7 @@ from lobule.core import Grid, Mask, Volume, Window
 from lobule.core.grid import relative
 from lobule.errors import Undefined
 from lobule.imaging.coarse import Image, Region, blur, finite, local_mean, voxels
+from lobule.imaging.ranks import median
 from lobule.imaging.segment.breast import Breasts
 from lobule.imaging.segment.fat import darkest, darkness_on_t1, even_fat, near_mean
 from lobule.imaging.segment.network import Part
@@ -134,7 +135,7 @@ class Gland:
         fat = (self.clearance_mm > 0) & ~self.region
         if not fat.any():
             return _SMOOTHING_MM[0]
-        gap = np.median(np.abs(self.threshold - view.pre)[fat])
+        gap = median(np.abs(self.threshold - view.pre)[fat])
         fullest = int(fat.sum(axis=(1, 2)).argmax())
         around = (slice(fullest, fullest + 1), *Mask(fat, view.grid).window[1:])
         window = coarse.fine_window(view.grid.widen(around, (2, 0, 0)))
@@ -148,4 +149,4 @@ class Gland:
 def _noise(image: Image, fat: Region) -> float:
     """Return the SD of an image's noise, from the steps between voxels of fat four rows apart."""
     steps = (image[:, 4:] - image[:, :-4])[fat[:, 4:] & fat[:, :-4]]
-    return float(np.median(np.abs(steps))) * 1.4826 / 2**0.5 if steps.size else 0.0
+    return float(median(np.abs(steps))) * 1.4826 / 2**0.5 if steps.size else 0.0

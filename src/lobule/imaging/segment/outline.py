@@ -26,6 +26,7 @@ from lobule.imaging.coarse import (
     voxels,
 )
 from lobule.imaging.prepare.motion import Matcher
+from lobule.imaging.ranks import median, percentile
 from lobule.imaging.segment.overview import peak_phase
 
 SEED_REACH_MM = 4.0
@@ -99,9 +100,9 @@ def _threshold(
     threshold gives. So the steps repeat until the threshold settles. It never falls under `least`
     times the peak.
     """
-    peak = float(np.percentile(rise[near], 80))
+    peak = float(percentile(rise[near], 80))
     # Contrast agent never lowers the signal, so the negative rises show the size of the noise.
-    noise = -float(np.percentile(rise[::2, ::2, ::2], 16))
+    noise = -float(percentile(rise[::2, ::2, ::2], 16))
     if peak <= max(2.5 * noise, 0):
         return None
     cut, found = max(0.55, least) * peak, None
@@ -117,7 +118,7 @@ def _threshold(
         box = bounding_box(region, reaches[1])
         inner, outer = (largest_near(region[box], reach) for reach in reaches)
         background = gland_rise(pre[box], rise[box], region[box], outer & ~inner & allowed[box])
-        level = max(float(np.percentile(rise[box][region[box]], 65)), 0.8 * peak)
+        level = max(float(percentile(rise[box][region[box]], 65)), 0.8 * peak)
         found = region, level, background
         previous = cut
         cut = max(background + EDGE_SHARE * (level - background), 0.4 * level, least * peak)
@@ -137,7 +138,7 @@ def coil_gain(pre: Image, lesion: Region, grid: Grid, origin: ArrayLike) -> Imag
     signal = pre[where]
     if not (signal > 0).any():
         return np.ones((1, 1, 1), np.float32)
-    usual = _alike(signal, np.median(signal[signal > 0]), 2)
+    usual = _alike(signal, median(signal[signal > 0]), 2)
     points_mm = np.array([each[usual] for each in where]).T * grid.spacing_mm
     points_mm -= points_mm.mean(axis=0)
     spread = points_mm.T @ points_mm + len(points_mm) * _SLOPE_MM**2 * np.eye(3)
@@ -155,10 +156,10 @@ def gland_rise(pre: Image, rise: Image, lesion: Region, shell: Region) -> float:
 
     Gland is whatever part of the `shell` was about as bright as the lesion before contrast.
     """
-    around = rise[shell][_alike(pre[shell], np.median(pre[lesion]), 1.35)]
+    around = rise[shell][_alike(pre[shell], median(pre[lesion]), 1.35)]
     # If under a tenth of the shell is gland, add zeros, so that the result tends to that of fat.
     around = np.append(around, np.zeros(max(int(np.count_nonzero(shell) * 0.1) - around.size, 1)))
-    return max(float(np.percentile(around, 75)), 0)
+    return max(float(percentile(around, 75)), 0)
 
 
 def _alike(signal: NDArray, usual: float | np.floating, factor: float) -> Region:
@@ -286,6 +287,6 @@ def with_necrosis(region: Region, pre: Image) -> Region:
         enclosed += is_hole[pieces] & ~region
     holes, count = ndimage.label(enclosed >= 2)
     signal = ndimage.mean(pre, holes, np.arange(1, count + 1))
-    usual = np.median(pre[region])
+    usual = median(pre[region])
     filled[box] |= np.append(False, _alike(signal, usual, 1.5))[holes]
     return filled

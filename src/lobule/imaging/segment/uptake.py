@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from lobule.imaging.coarse import Image, Region, blur, local_mean
 from lobule.imaging.prepare.motion import Matcher
+from lobule.imaging.ranks import median
 from lobule.imaging.segment.breast import Breasts
 from lobule.imaging.segment.fgt import Gland
 
@@ -63,7 +64,7 @@ class Uptake:
         pre, rise = self.calm_pre.take(inside), self.calm_rise.take(inside)
         usual, high = np.percentile(rise / pre, (75, 95)).tolist()
         ser = signal_ratio(*(float(x.take(inside).mean()) for x in (self.rise, self.late_rise)))
-        signal = float(np.median(pre / self.gain.take(inside)))
+        signal = float(median(pre / self.gain.take(inside)))
         return Background(signal, max(usual, 0.1), max(high, 0.15), min(ser, 1))
 
 

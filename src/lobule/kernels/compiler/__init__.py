@@ -12,6 +12,7 @@ import copy
 from functools import cache
 from typing import Any
 
+from llvmlite import binding
 from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager
@@ -66,6 +67,16 @@ class _Whole(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
+
+    def serialize_using_object_code(self) -> Any:
+        """Keep only the machine code, and the name by which Python calls it.
+
+        Numba would keep LLVM's version too, and parse it on every load, for other kernels to inline.
+        """
+        names = (each.name for each in self.get_defined_functions() if "cpython" in each.name)
+        stubs = "".join(f'define void @"{name}"() {{ unreachable }}' for name in names)
+        code = self._get_compiled_object(), binding.parse_assembly(stubs).as_bitcode()
+        return self.name, "object", code
 
 
 class _Part(_Whole):
