@@ -7,7 +7,6 @@ import lobule
 from lobule.core import Lesion
 from lobule.features.case import Case
 from lobule.features.sources.tissues import Breast
-from lobule.imaging.segment import network
 
 folders = sorted(duke_exam().glob("*dyn*"))
 exam = lobule.load_exam(folders)
@@ -19,7 +18,6 @@ def read():
 
 
 def breast():
-    network._session.cache_clear()
     return Case(exam, Lesion()).get(Breast())
 
 

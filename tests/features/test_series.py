@@ -13,7 +13,7 @@ from lobule.features.case import Case
 from lobule.features.sources.series import OnSeries, Series
 from lobule.imaging.carry import carry
 from lobule.imaging.place import place_mask
-from lobule.stages.read import fingerprint
+from lobule.stages.identity import fingerprint
 
 TUMOR = Mask(files.tumor_array(), files.GRID)
 OTHER = Grid.from_axes((30, 60, 50), (-55, 0, -5), [(0, 0, 1.3), (0, 0.6, 0), (0.9, 0, 0)])

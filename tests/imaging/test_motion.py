@@ -14,7 +14,6 @@ from lobule.features.case import Case
 from lobule.features.sources.regions import Tumor
 from lobule.imaging.prepare.motion import measure_motion
 from lobule.imaging.prepare.phases import correct_motion, find_motion
-from lobule.imaging.segment import network
 from lobule.phantom import simulate
 from lobule.phantom.movement import moved_phases, random_warp
 from lobule.recipes.recipe import Recipe
@@ -177,7 +176,6 @@ def test_a_real_exam_gives_the_same_masks_on_any_number_of_threads(reference, mo
     before = ProcessObject.GetGlobalDefaultNumberOfThreads()
     for count in (1, 3):
         monkeypatch.setenv("OMP_NUM_THREADS", str(count))
-        network._session.cache_clear()
         ProcessObject.SetGlobalDefaultNumberOfThreads(count)
         with threadpool_limits(count):
             rows.append(lobule.extract(exam, Recipe.from_table(recipe)))

@@ -182,6 +182,8 @@ class Exam:
         where its patient coordinates say.
     motion_undone
         For each phase of `dce` that was corrected for motion, the transform that was undone.
+    as_read
+        If the phases have been overwritten, what identifies the images as they were.
     tissues
         Masks that the user supplied, on `grid`, by name: "breast" or "fgt".
     patient_id, exam_id
@@ -219,6 +221,7 @@ class Exam:
     dicom_files: tuple[str, ...] = field(default=(), repr=False)
     diffusion_files: tuple[str, ...] = field(default=(), repr=False)
     simulated: bool = False
+    as_read: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if not (self.dce or self.dwi or self.adc or self.single):

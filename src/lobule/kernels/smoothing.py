@@ -18,7 +18,7 @@ _STEP = 4 * WIDTH
 def _filter(
     source: Array, weights: Any, middle: int, count: int, stride: int, n: int, out: Array, to: int
 ) -> None:
-    """Write `n` weighted sums of the stretches round number `middle`, of `count` that are in `source`.
+    """Write `n` weighted sums of the stretches round number `middle`, of `count` in `source`.
 
     The last of the weights is not one, but the sum's divisor. At least `_STEP` values are written.
     """

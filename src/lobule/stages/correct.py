@@ -29,11 +29,11 @@ from lobule.results.corrections import History, State, mask_on_grid, outline_fin
 from lobule.results.folder import LesionFolder, Record, read
 from lobule.results.layer_files import LayerFiles
 from lobule.results.outlines import PackedMask
+from lobule.stages.identity import signal_samples
 from lobule.stages.outline import resume_outline
 from lobule.stages.read import row_keys
 
 _MOST_FOCI = 30
-_SAMPLES = np.linspace(0.2, 0.8, 4)  # where `_samples` looks, as shares of each axis
 _SAME_SIGNAL, _SAME_PLACE_MM = 0.15, 0.1
 
 Masks = dict[str, Mask]
@@ -231,13 +231,13 @@ def basis(case: Case) -> Record:
     given = lesion.mask and lesion.mask.on(grid.upright("axial"))
     return {
         "corners": _corners(grid),
-        "signal": _samples(case.exam),
+        "signal": signal_samples(case.exam),
         "hint": store.digest(outline_fingerprint(given), str(lesion.box), lesion.seed_mm),
     }
 
 
 def same_images(exam: Exam, described: Record) -> bool:
-    return _same_images(described, {"corners": _corners(exam.grid), "signal": _samples(exam)})
+    return _same_images(described, {"corners": _corners(exam.grid), "signal": signal_samples(exam)})
 
 
 def _same_images(first: Record, second: Record) -> bool:
@@ -250,15 +250,6 @@ def _same_images(first: Record, second: Record) -> bool:
 def _corners(grid: Grid) -> list[list[float]]:
     upright = grid.upright("axial")
     return upright.to_patient(upright.corners()[[0, -1]]).round(2).tolist()
-
-
-def _samples(exam: Exam) -> list[float]:
-    """Return a few voxels of the first image, scaled so that the scanner's gain drops out."""
-    image, upright = next(iter(exam.images.values())), exam.grid.upright("axial")
-    array = exam.grid.view(image.array if image.array.ndim == 3 else image.array[0], upright)
-    places = np.ix_(*((_SAMPLES * size).astype(int) for size in upright.shape))
-    values = np.nan_to_num(array[places].astype(float), posinf=0, neginf=0).ravel()
-    return (values / (np.linalg.norm(values) or 1)).round(3).tolist()
 
 
 def _outlined(case: Case, lead: Recipe, folder: LesionFolder, resume: bool) -> Masks:

@@ -28,8 +28,9 @@ from lobule.results.layer_files import LayerFiles
 from lobule.results.scene import DIFFUSION, Arrays, Scenes, curves_by_label
 from lobule.schema import ROW_KEYS
 from lobule.stages import outline as outlining
+from lobule.stages.identity import fingerprint
 from lobule.stages.maps import Extent, Saver
-from lobule.stages.read import fingerprint, left_out, row_keys
+from lobule.stages.read import left_out, row_keys
 
 CODE = (
     *outlining.CODE,

@@ -14,7 +14,7 @@ from lobule.recipes.kinds import KINDS
 from lobule.results import store
 from lobule.results.folder import LesionFolder
 from lobule.results.outlines import PackedMask
-from lobule.stages.read import fingerprint
+from lobule.stages.identity import fingerprint
 
 CODE = ("core", "imaging", "kernels", "outline", "features/sources/motion.py", "stages/outline.py")
 

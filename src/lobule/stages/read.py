@@ -3,11 +3,10 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_128
 
 from lobule.core import Box, Dce, Exam, Grid, Lesion, Mask, Window
 from lobule.core.exam import NO_DIFFUSION
@@ -23,15 +22,12 @@ from lobule.io.numbers import parse_numbers
 from lobule.io.others import FINDABLE, Named
 from lobule.recipes import Recipe
 from lobule.recipes.recipe import default_segment, leading_recipe
-from lobule.results import store
-from lobule.results.corrections import outline_fingerprint
 from lobule.stages.given import ImageLike, as_mask
 
 log = logging.getLogger(__name__)
 
 CODE = ("core", "io", "imaging/place.py", "imaging/unplaced.py", "cohort/row.py", "stages")
 Numbers = str | Sequence[float]
-_LABELS = ("times_s", "injection_assumed", "b_values")  # what tells a series' volumes apart
 
 
 def open_exam(
@@ -148,40 +144,6 @@ def open_reference(exam: Exam, mask: ImageLike) -> Mask | None:
 def row_keys(case: Case) -> tuple[str, ...]:
     exam, lesion = case.exam, case.lesion
     return exam.patient_id or "1", exam.exam_id or "1", lesion.name, lesion.reader
-
-
-def fingerprint(case: Case) -> str:
-    """Hash the content of everything that was read, wherever it was read from."""
-    lesion = case.lesion
-    facts: list[Any] = [case.get(_ImagesHash()), str(lesion.box), lesion.seed_mm]
-    facts += [lesion.side] if lesion.side else []
-    facts += map(outline_fingerprint, lesion.neighbors)
-    if lesion.corrected:
-        facts.append([outline_fingerprint(focus) for focus in (lesion.erased, *lesion.others)])
-    if lesion.gone or lesion.baseline:
-        facts += [lesion.gone, lesion.baseline and lesion.baseline.key]
-    return _hash(facts, {"mask": lesion.drawn or lesion.mask})
-
-
-@dataclass(frozen=True)
-class _ImagesHash:
-    """A source, so that an exam's voxels are hashed once for all its lesions."""
-
-    def compute(self, case: Case) -> str:
-        exam = case.exam
-        labels = [[getattr(x, name, None) for x in exam.images.values()] for name in _LABELS]
-        facts = [labels, repr(exam.acquisition), exam.lacks("diffusion")]
-        return _hash(facts, {**exam.images, **exam.tissues})
-
-
-def _hash(facts: list[Any], images: dict[str, Any]) -> str:
-    present = {name: each for name, each in images.items() if each is not None}
-    voxels = xxh3_128()  # ten times as quick as the digest's own hash
-    for each in present.values():
-        facts = [*facts, str(each.array.dtype), each.array.shape, each.grid.affine.tolist()]
-        for part in each.array:
-            voxels.update(np.ascontiguousarray(part).data)
-    return store.digest(facts, list(present), voxels.hexdigest())
 
 
 def fitting_recipes(case: Case, recipes: Sequence[Recipe], asked: Any) -> list[Recipe]:

@@ -18,6 +18,7 @@ from lobule.results.table import TableBuilder
 from lobule.stages.given import ImageLike
 from lobule.stages.maps import Extent
 from lobule.stages.measure import measure
+from lobule.stages.overwrite import corrected_in_place
 from lobule.stages.read import Numbers, fitting_recipes, open_case, open_exam, row_keys
 from lobule.stages.returned import recognized
 from lobule.threads import serial_algebra
@@ -187,6 +188,7 @@ def _opened(
     loaded = measuring_recipes(recipes, settings, random_state, segmenter)
     opened = open_exam(exam, loaded, **exam_options)
     case = open_case(opened, loaded, mask=mask, segment=segment, box=box, seed=seed)
+    case = case if isinstance(exam, Exam) else corrected_in_place(case, loaded)
     case = recognized(case, loaded, mask)
     fitting = fitting_recipes(case, loaded, recipes)
     return case, TableBuilder(fitting, 1, simulated=case.exam.simulated)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,10 @@ from lobule.core import Mask, Volume
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.schema import Missing
+
+if TYPE_CHECKING:
+    from lobule.imaging.prepare.phases import Method
+    from lobule.imaging.prepare.warp import Warp
 
 FLAGGED_MM = 1.5
 
@@ -47,19 +51,33 @@ class MotionCorrection:
     motion: Literal["none", "rigid", "deformable"] = "none"
 
     def compute(self, case: Case) -> Case:
-        if self.motion == "none" or case.exam.dce is None:
-            return case
-        from lobule.imaging.prepare.phases import correct_motion, find_motion
+        return self.applied(case)
 
-        if not (warps := find_motion(case.dce, self.motion)):
+    def applied(self, case: Case, *, in_place: bool = False) -> Case:
+        """Return the case on corrected phases. See `correct_motion` for `in_place`."""
+        if self.motion == "none" or case.exam.dce is None or case.exam.motion_undone:
+            return case
+        from lobule.imaging.prepare.phases import correct_motion
+
+        if not (warps := case.get(_Warps(self.motion))):
             return case
         moved = ", ".join(map(phase_name, warps))
         case.assumptions.append(
             f"Motion was corrected in {moved}, by {self.motion} registration to the first phase "
             "after contrast. Any motion reported is what remains."
         )
-        dce = correct_motion(case.dce, warps)
+        dce = correct_motion(case.dce, warps, in_place=in_place)
         return case.with_images(replace(case.exam, dce=dce, motion_undone=tuple(warps.values())))
+
+
+@dataclass(frozen=True)
+class _Warps:
+    method: "Method"
+
+    def compute(self, case: Case) -> dict[int, "Warp"]:
+        from lobule.imaging.prepare.phases import find_motion
+
+        return find_motion(case.dce, self.method)
 
 
 @dataclass(frozen=True)

@@ -75,17 +75,17 @@ def find_motion(dce: Dce, method: Method = "deformable") -> dict[int, Warp]:
     return {phase: warp for phase, warp in found if warp}
 
 
-def correct_motion(dce: Dce, warps: Mapping[int, Warp]) -> Dce:
-    """Resample the phases that `find_motion` names onto phase 1."""
-    phases, upright = np.empty_like(dce.array), dce.grid.upright("axial")
+def correct_motion(dce: Dce, warps: Mapping[int, Warp], *, in_place: bool = False) -> Dce:
+    """Resample the phases that `find_motion` names onto phase 1; `in_place`, over `dce`'s own."""
+    phases = np.array(dce.array, copy=not in_place).view()
+    phases.flags.writeable = True
+    upright = dce.grid.upright("axial")
 
     def correct(phase: int) -> None:
-        phases[phase] = dce.array[phase]
-        if warp := warps.get(phase):
-            block = upright.crop(_reach(warp, upright))
-            undo(dce.phase(phase).on(block), warp, dce.grid.view(phases[phase], block))
+        block = upright.crop(_reach(warps[phase], upright))
+        undo(dce.grid.view(phases[phase], block), block, warps[phase])
 
-    in_threads(correct, range(len(phases)))
+    in_threads(correct, list(warps))
     return replace(dce, array=phases)
 
 

@@ -70,13 +70,12 @@ def resampled(volume: Volume, grid: Grid) -> Image:
     return result
 
 
-def undo(volume: Volume, warp: Warp, out: NDArray[Any]) -> None:
-    """Fill `out`, which is like the volume's array, with the voxels that `warp` points to.
+def undo(array: NDArray[Any], grid: Grid, warp: Warp) -> None:
+    """Replace each voxel of an array by the one that `warp` points to.
 
     The warp's lattice must run along the grid's axes. Interpolation is cubic, since a linear one
     would blur this image but not the one that it is compared with.
     """
-    grid, array = volume.grid, volume.array
     depth, height, width = grid.shape
     wide, scale = width + kernels.lanes.WIDTH, np.linalg.solve(warp.lattice.affine, grid.affine)
     slices, rows, columns = (
@@ -101,9 +100,9 @@ def undo(volume: Volume, warp: Warp, out: NDArray[Any]) -> None:
         kernels.warping.displace(ring, z, depth, np.concatenate(lines), rows, counted, moved)
         moved.clip(low, high, out=moved)
         if array.dtype.kind == "f":
-            out[z] = np.where(np.isfinite(array[z]), moved[:, :width], array[z])
+            array[z] = np.where(np.isfinite(array[z]), moved[:, :width], array[z])
         else:
-            out[z] = np.rint(moved, out=moved)[:, :width]
+            array[z] = np.rint(moved, out=moved)[:, :width]
 
 
 def _fill_with_border(out: Image, plane: NDArray[Any]) -> None:

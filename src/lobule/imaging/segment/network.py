@@ -4,7 +4,6 @@
 """
 
 from enum import IntEnum
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,13 +64,12 @@ def _stretched(image: Image, shape: ArrayLike, steps: ArrayLike, first: ArrayLik
     return kernels.smoothing.interpolate(np.ascontiguousarray(image, np.float32), *places)
 
 
-@cache
 def _session() -> "InferenceSession":
+    """Load the network anew for each image: a session would keep its memory."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = thread_count()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.enable_cpu_mem_arena = False  # which would keep the memory of the largest exam
     return onnxruntime.InferenceSession(WEIGHTS.read_bytes(), options, ["CPUExecutionProvider"])

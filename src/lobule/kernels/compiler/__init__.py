@@ -71,7 +71,7 @@ class _Whole(JITCodeLibrary):
     def serialize_using_object_code(self) -> Any:
         """Keep only the machine code, and the name by which Python calls it.
 
-        Numba would keep LLVM's version too, and parse it on every load, for other kernels to inline.
+        Numba would also keep LLVM's version for other kernels to inline, and parse it on each load.
         """
         names = (each.name for each in self.get_defined_functions() if "cpython" in each.name)
         stubs = "".join(f'define void @"{name}"() {{ unreachable }}' for name in names)
