@@ -7,11 +7,13 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lobule.core import Grid, Volume
 from lobule.core.itk import to_sitk
 from lobule.imaging.prepare.warp import Warp, resampled, undo
+from lobule.kernels import warping
 
 quick = settings(max_examples=30, derandomize=True, deadline=None)
 seeds = st.integers(0, 2**31)
@@ -40,8 +42,8 @@ def test_undoing_a_warp_is_cubic_convolution(seed, shape, size_mm):
     image = random.normal(size=shape).astype(np.float32)
     field = random.normal(0, size_mm, (3, 3, 3, 6)).astype(np.float32)
     field[..., 3:] *= seed % 2  # a part that stays still
-    warp, found = Warp(Grid.from_spacing((3, 3, 6), (6, 4, 5)), field), np.empty_like(image)
-    undo(Volume(image, grid), warp, found)
+    warp, found = Warp(Grid.from_spacing((3, 3, 6), (6, 4, 5)), field), image.copy()
+    undo(found, grid, warp)
     expected = cubic(image, grid.to_index(warp(grid.centers_mm()))).clip(image.min(), image.max())
     assert_allclose(found.ravel(), expected, atol=1e-3)
 
@@ -51,8 +53,7 @@ def test_undoing_a_warp_is_cubic_convolution(seed, shape, size_mm):
 def test_a_shift_by_whole_voxels_moves_integers_exactly(seed, shape):
     grid = Grid.from_spacing(shape, (2, 1, 0.5))
     image = np.random.default_rng(seed).integers(0, 4000, shape, np.uint16)
-    found = np.empty_like(image)
-    undo(Volume(image, grid), Warp.shift(grid.affine[:3, :3] @ (1, -2, 3)), found)
+    undo(found := image.copy(), grid, Warp.shift(grid.affine[:3, :3] @ (1, -2, 3)))
     assert_array_equal(found[:-1, 2:, :-3], image[1:, :-2, 3:])
 
 
@@ -65,3 +66,16 @@ def test_resampling_on_an_oblique_grid(seed, shape):
     like = Volume(np.zeros((8, 8, 8)), Grid.from_axes((8, 8, 8), random.normal(size=3), axes))
     expected = sitk.GetArrayFromImage(sitk.Resample(to_sitk(volume), to_sitk(like)))
     assert_allclose(resampled(volume, like.grid), expected, atol=1e-4)
+
+
+@quick
+@given(seeds, shapes, st.integers(1, 300))
+def test_sampling_within_and_beyond_an_image_is_scipys(seed, shape, n):
+    random = np.random.default_rng(seed)
+    image, frames = random.random(shape), random.normal(0, 4, (5, 3, 4)).astype(np.float32)
+    offsets = random.normal(size=(3, n))
+    places = frames[..., :1] + frames[..., 1:] @ offsets
+    expected = [ndimage.map_coordinates(image, at, order=1, mode="nearest") for at in places]
+    assert_allclose(warping.sample_cells(image, frames, offsets), expected, atol=1e-5)
+    assert_allclose(warping.sample(image, places[0]), expected[0], atol=1e-5)
+    assert_allclose(warping.sample_in_doubles(image, places[0]), expected[0], atol=1e-14)

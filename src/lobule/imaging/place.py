@@ -1,8 +1,11 @@
 """Masks and maps onto another grid, by patient coordinates."""
 
-import numpy as np
+from typing import Any
 
-from lobule.core import Grid, Mask, Volume
+import numpy as np
+from numpy.typing import NDArray
+
+from lobule.core import Grid, Mask, Volume, Window
 from lobule.errors import GridError, InputError
 
 
@@ -16,13 +19,8 @@ def place_mask(mask: Mask, grid: Grid) -> Mask:
     if mask.grid.matches(grid):
         return Mask(mask.array, grid)
     source = mask.cropped()
-    outline = np.array(list(np.ndindex(2, 2, 2))) * source.grid.shape - 0.5
-    reach = grid.to_index(source.grid.to_patient(outline))
-    low = np.clip(np.floor(reach.min(axis=0)), 0, np.array(grid.shape) - 1).astype(int)
-    high = np.clip(np.ceil(reach.max(axis=0)) + 1, low + 1, grid.shape).astype(int)
-    window = tuple(map(slice, low.tolist(), high.tolist()))
-    target = grid.crop(window)
-    block = nearest(source, target).array
+    window = _reached(source.grid, grid)
+    block = _sampled(source, grid.crop(window))
     if not block.any():
         raise GridError(
             "The mask misses the image: in patient coordinates, none of it lies on a voxel. "
@@ -38,12 +36,27 @@ def share_outside(mask: Mask, grid: Grid) -> float:
 
 def nearest(volume: Volume, grid: Grid) -> Volume:
     """Sample `volume` on `grid`. Beyond its edges that gives NaN, or 0 for whole numbers."""
+    source = volume.cropped() if isinstance(volume, Mask) and volume.count else volume
+    window = _reached(source.grid, grid)
+    block = grid.crop(window)
+    return type(volume)(_sampled(source, block), block).padded(grid)
+
+
+def _reached(source: Grid, grid: Grid) -> Window:
+    """Return the block of `grid` that `source` may lie in, which is at least one voxel."""
+    outline = np.array(list(np.ndindex(2, 2, 2))) * source.shape - 0.5
+    reach = grid.to_index(source.to_patient(outline))
+    low = np.clip(np.floor(reach.min(axis=0)), 0, np.array(grid.shape) - 1).astype(int)
+    high = np.clip(np.ceil(reach.max(axis=0)) + 1, low + 1, grid.shape).astype(int)
+    return tuple(map(slice, low.tolist(), high.tolist()))
+
+
+def _sampled(volume: Volume, grid: Grid) -> NDArray[Any]:
     from scipy import ndimage
 
     mapping = np.linalg.solve(volume.grid.affine, grid.affine)
     mapping[:3, 3] += 1e-4  # rounding must not decide voxels that lie halfway between two
     beyond = np.nan if volume.array.dtype.kind == "f" else 0
-    array = ndimage.affine_transform(
+    return ndimage.affine_transform(
         volume.array, mapping, output_shape=grid.shape, order=0, mode="grid-constant", cval=beyond
     )
-    return type(volume)(array, grid)

@@ -79,6 +79,34 @@ def _sample(image: Array, frames: Array, offsets: Array, out: Array) -> None:
                 store(out[cell], start + i, a + w * (c - a))
 
 
+def sample_in_doubles(image: NDArray[Any], indices: NDArray[Any]) -> NDArray[np.float64]:
+    """Like `sample`, for a search that must tell small differences apart."""
+    values = np.empty(indices.shape[1])
+    _in_doubles(*(np.require(each, np.float64, ["C", "W"]) for each in (image, indices)), values)
+    return values
+
+
+@kernel
+def _in_doubles(image: NDArray[Any], indices: NDArray[Any], out: NDArray[Any]) -> None:
+    for i in range(out.size):
+        z0, z1, w = _between(indices[0, i], image.shape[0])
+        y0, y1, v = _between(indices[1, i], image.shape[1])
+        x0, x1, u = _between(indices[2, i], image.shape[2])
+        found = 0.0
+        for z, of_slice in ((z0, 1 - w), (z1, w)):
+            for y, of_row in ((y0, 1 - v), (y1, v)):
+                found += of_slice * of_row * ((1 - u) * image[z, y, x0] + u * image[z, y, x1])
+        out[i] = found
+
+
+@inner(forceinline=True)
+def _between(place: float, size: int) -> tuple[Any, Any, float]:
+    """Return the voxels on either side of a place, and its share of the way between them."""
+    place = min(place if place > 0 else 0.0, size - 1.0)
+    low = int(place)
+    return np.uint64(low), np.uint64(min(low + 1, size - 1)), place - low
+
+
 @inner(fastmath={"contract"}, forceinline=True, _nrt=False)
 def _weights(t: Any) -> tuple[Any, Any, Any, Any]:
     """Return the cubic weights of four voxels, at a share `t` of the way between the middle two."""

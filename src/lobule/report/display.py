@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lobule.imaging.ranks import percentile
 from lobule.report.page import COLORS
 from lobule.report.saved import is_signed
 
@@ -69,7 +70,7 @@ def gray_levels(image: NDArray[Any], low: float, high: float, top: int = 255) ->
 
 def gray_range(image: NDArray[Any]) -> tuple[float, float]:
     known = _sample(image)
-    return 0.0, max(float(np.percentile(known, 99.8)) if known.size else 1.0, 1e-9)
+    return 0.0, max(float(percentile(known, 99.8)) if known.size else 1.0, 1e-9)
 
 
 def full_range(image: NDArray[Any]) -> tuple[float, float]:

@@ -19,6 +19,7 @@ from lobule.imaging.coarse import finite
 from lobule.imaging.diffusion import strongest_weighting
 from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
 from lobule.imaging.place import nearest
+from lobule.imaging.ranks import percentile
 
 DIFFUSION = "diffusion_"  # starts the names of the diffusion scenes of an exam that has DCE too
 _MARGIN_MM = (3.0, 15.0, 15.0)
@@ -124,7 +125,7 @@ class Scenes:
 
 def _in_a_byte(signal: NDArray[Any]) -> NDArray[np.uint8]:
     """Scale (phase, slice, row, column) signal to the 256 grays that a page shows."""
-    brightest = 1.25 * np.percentile(finite(signal[1:, :, ::3, ::3]), 99.8) + 1e-9
+    brightest = 1.25 * percentile(finite(signal[1:, :, ::3, ::3]), 99.8) + 1e-9
     levels = np.empty(signal.shape, np.uint8)
     for index in np.ndindex(signal.shape[:2]):
         levels[index] = np.rint(finite(signal[index]) * np.float32(255 / brightest)).clip(0, 255)

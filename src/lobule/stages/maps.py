@@ -83,7 +83,7 @@ class Saver:
     @cached_property
     def _breast_rows(self) -> list[slice | None]:
         """The rows of each slice that hold breast."""
-        held = (np.flatnonzero(rows) for rows in self.masks[_BREAST].array.any(axis=2))
+        held = (np.flatnonzero(rows) for rows in np.asarray(self.masks[_BREAST].array.any(axis=2)))
         return [slice(rows[0], rows[-1] + 1) if rows.size else None for rows in held]
 
     @cached_property

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, optimize, special
 
+from lobule import kernels
 from lobule.core import Dce, Mask, Volume
 from lobule.errors import Undefined
 from lobule.imaging.rings import distance_mm
@@ -88,7 +89,7 @@ class _Sampler:
 
     def levels(self, points: Points) -> Points:
         index = self._to_index[:, :3] @ points.T + self._to_index[:, 3:]
-        return ndimage.map_coordinates(self._array, index, order=1, mode="nearest")
+        return kernels.warping.sample_in_doubles(self._array, index)
 
 
 def _information(whole: NDArray[np.int64], fractional: Points) -> float:

@@ -5,8 +5,8 @@ The first phase after contrast is the one that stays, since lesions are outlined
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
+from lobule import kernels
 from lobule.core import Dce, Grid, Mask
 from lobule.errors import Undefined
 from lobule.imaging.coarse import Coarse, Image, Region, blur, box_mean, voxels
@@ -51,12 +51,12 @@ class Matcher:
         """Return how far `moving` lies from the fixed image, in voxels; None if that is unclear."""
         shift, agreement = np.zeros(3), 0.0
         for scale_mm, points, values, slopes in self._levels:
-            image = structure(moving, self.grid, scale_mm)
+            image = structure(moving, self.grid, scale_mm).astype(float)
             design = np.c_[slopes.T, values]
             weights = np.ones(len(values))
             for _ in range(20):
                 at = points + shift[:, None]
-                found = ndimage.map_coordinates(image, at, order=1, mode="nearest")
+                found = kernels.warping.sample_in_doubles(image, at).astype(np.float32)
                 weighted = design.T * weights
                 fit = np.linalg.lstsq(weighted @ design, weighted @ found, rcond=1e-6)[0]
                 errors = found - design @ fit
