@@ -95,7 +95,7 @@ class Mask(Volume):
         # Pages of a private map take no memory until they are written to, and most never are.
         pages = mmap.mmap(-1, math.prod(grid.shape), access=mmap.ACCESS_COPY)
         array = np.ndarray(grid.shape, bool, pages)
-        array[window] = block
+        np.copyto(array[window], True, where=np.asarray(block, bool))
         mask, part = cls(array, grid), cls(array[window], grid.crop(window))
         vars(mask)["count"] = part.count  # only the block need be searched
         if part.count:

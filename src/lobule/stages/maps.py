@@ -13,12 +13,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from lobule.core import Mask, Volume
+from lobule.core import Mask, Volume, Window
 from lobule.features.case import Case
 from lobule.features.sources.maps import VoxelMap
 from lobule.imaging.coarse import finite, largest_near, voxels
 from lobule.imaging.kinetics.curves import subtraction
-from lobule.imaging.regions import combined
 from lobule.imaging.segment.overview import peak_phase
 from lobule.io.images import write_slices, write_volume
 from lobule.results.scene import Scenes
@@ -95,7 +94,10 @@ class Saver:
         dce, least = self.case.dce, _ENHANCING * self._gland_signal
         reach, found = voxels(dce.grid, (0, _BESIDE_MM, _BESIDE_MM)), []
         for index, own in enumerate(self._breast_rows):
-            known = self._lesions_and_gland.array[index].copy()
+            known = np.zeros(dce.grid.shape[1:], bool)
+            for (slices, *plane), block in self._lesions_and_gland:
+                if slices.start <= index < slices.stop:
+                    known[*plane] |= block[index - slices.start]
             if own:
                 rows = slice(max(own.start - reach[1], 0), own.stop + reach[1])
                 near = largest_near(self.masks[_BREAST].array[None, index, rows], reach)[0]
@@ -115,11 +117,13 @@ class Saver:
         return float(np.median(finite(np.concatenate(values)))) if values else 0.0
 
     @cached_property
-    def _lesions_and_gland(self) -> Mask:
+    def _lesions_and_gland(self) -> list[tuple[Window, NDArray[np.bool_]]]:
         """Every mask but the breasts', with the lesion's surroundings and the user's box."""
         grid, box = self.case.exam.grid, self.case.lesion.box
         blocks = [self.scenes.near_grid] if self.scenes.has_lesion else []
         blocks += [grid.crop(box.window(grid))] if box else []
         masks = [x for file, x in self.masks.items() if file != _BREAST and isinstance(x, Mask)]
         masks += [Mask.from_block(True, block.whole, block) for block in blocks]
-        return combined(grid, [x.padded(grid) for x in masks if grid.shares_voxels(x.grid)])
+        held = [x.cropped() for x in masks if x.count and grid.shares_voxels(x.grid)]
+        windows = (grid.window_of(x.grid) for x in held)
+        return [(at, x.on(grid.crop(at)).array) for at, x in zip(windows, held, strict=True)]

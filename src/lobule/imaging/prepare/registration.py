@@ -22,13 +22,13 @@ from lobule.imaging.coarse import Coarse, Image, blur
 from lobule.imaging.prepare.warp import Warp, sample
 
 _CELL_VOXELS = 4
+_CACHED_CELLS = 256  # so many stay in the processor's cache
 _BLUR_VOXELS = 0.4
 # Added to each cell's 1 - r2, so that a few perfect matches cannot outweigh all the other cells.
 _UNEXPLAINED = 0.02
 # The weight of a second mean, three times as wide, that fills in where the cells show no pattern.
 _WIDER = 0.03
 _SETTLED_VOXELS = 0.02
-_PAIRS = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])  # a symmetric matrix from its upper half
 
 
 @dataclass(frozen=True)
@@ -86,23 +86,18 @@ class Cells:
 
         padded = np.pad(fixed.array, 1, mode="edge")
         strides = np.array(padded.strides) // padded.itemsize
-        voxels = ((corners + 1) @ strides)[:, None] + strides @ within
-        values = padded.ravel()[voxels]
-        pattern, norms = _unit(values)
-        self.brightness, self.contrast = values.mean(axis=1), values.std(axis=1)
-
-        # The slopes say how each cell's pattern changes per mm of shift. The part that a change of
-        # brightness, contrast or blur could also explain is removed from them. Blur matters because
-        # both interpolation and movement cause it.
-        ahead, behind = (padded.ravel()[voxels[:, None] + s * strides[:, None]] for s in (1, -1))
-        basis = pattern[:, None]
-        for curvature in (ahead + behind).transpose(1, 0, 2) - 2 * values:
-            own = _less(curvature[:, None], basis)[:, 0]
-            basis = np.concatenate([basis, _unit(own)[0][:, None]], axis=1)
-        slopes = np.linalg.inv(2 * grid.affine[:3, :3]).T.astype(np.float32) @ (ahead - behind)
-        slopes = _less(slopes / norms[:, None], basis)
-        self._design = np.concatenate([pattern[:, None], slopes], axis=1)
-        self._sharpness = slopes @ slopes.transpose(0, 2, 1)
+        starts, n = (corners + 1) @ strides, len(corners)
+        self.brightness, self.contrast = np.empty((2, n), np.float32)
+        self._design = np.empty((n, 4, within.shape[1]), np.float32)
+        per_mm = np.linalg.inv(2 * grid.affine[:3, :3]).T.astype(np.float32)
+        for start in range(0, n, _CACHED_CELLS):
+            batch = slice(start, start + _CACHED_CELLS)
+            voxels = starts[batch, None] + strides @ within
+            values = padded.take(voxels)
+            ahead, behind = (padded.take(voxels[:, None] + s * strides[:, None]) for s in (1, -1))
+            self.brightness[batch], self.contrast[batch] = values.mean(axis=1), values.std(axis=1)
+            self._design[batch] = _design(values, ahead + behind, per_mm @ (ahead - behind))
+        self._sharpness = self._design[:, 1:] @ self._design[:, 1:].transpose(0, 2, 1)
 
     def compare(self, moving: Volume, warp: Warp) -> tuple[Image, Image]:
         """Return each cell's correlation with the warped moving image, and its slope per mm.
@@ -164,12 +159,14 @@ class Cells:
     def _smooth_step(self, firmness: Image, pull: Image, stiffness_mm: float) -> Image:
         said = np.concatenate([firmness[:, *np.triu_indices(3)], pull], axis=1)
         sums = self.spread(said, stiffness_mm) + _WIDER * self.spread(said, 3 * stiffness_mm)
-        matrix, right = sums[_PAIRS].astype(np.float64), sums[6:]
-        trace = np.trace(matrix)
-        matrix[range(3), range(3)] += 0.02 * trace + 1e-3 * trace.max() + 1e-12
-        inverse = np.cross(matrix[[1, 2, 0]], matrix[[2, 0, 1]], axis=1)  # by Cramer's rule
-        step = (inverse * right).sum(axis=1) / (inverse[0] * matrix[0]).sum(axis=0)
-        return step.astype(np.float32)
+        (a, b, c, d, e, f), right = sums[:6].astype(np.float64), sums[6:]
+        trace = a + d + f
+        a, d, f = (x + (0.02 * trace + 1e-3 * trace.max() + 1e-12) for x in (a, d, f))
+        # By Cramer's rule, for the symmetric matrix whose upper half is a to f.
+        p, q, r, s = d * f - e * e, e * c - b * f, b * e - d * c, c * b - e * a
+        inverse = (p, q, r), (q, f * a - c * c, s), (r, s, a * d - b * b)
+        step = [x * right[0] + y * right[1] + z * right[2] for x, y, z in inverse]
+        return (step / (p * a + q * b + r * c)).astype(np.float32)
 
     def _rigid_step(self, firmness: Image, pull: Image) -> Image:
         arms = (
@@ -216,6 +213,21 @@ class Reference:
         r, _ = cells.compare(moving.at[voxel_mm], warp.on(cells.lattice))
         weights = cells.share * (cells.contrast / (cells.contrast.max() + 1e-20)) ** power
         return float(weights @ r**2 / (weights.sum() + 1e-20))
+
+
+def _design(values: Image, beside: Image, slopes: Image) -> Image:
+    """Return each cell's pattern and its change per mm of shift, as (cell, 4, voxel).
+
+    `beside` sums each voxel's two neighbours along each axis. The part of the `slopes` that a
+    change of brightness, contrast or blur could also explain is removed from them. Blur matters
+    because both interpolation and movement cause it.
+    """
+    pattern, norms = _unit(values)
+    basis = pattern[:, None]
+    for curvature in beside.transpose(1, 0, 2) - 2 * values:
+        own = _less(curvature[:, None], basis)[:, 0]
+        basis = np.concatenate([basis, _unit(own)[0][:, None]], axis=1)
+    return np.concatenate([pattern[:, None], _less(slopes / norms[:, None], basis)], axis=1)
 
 
 def _unit(values: Image) -> tuple[Image, Image]:

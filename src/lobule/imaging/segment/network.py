@@ -52,7 +52,10 @@ def classify(image: Image, grid: Grid) -> Image:
     spare = -shape % STRIDE
     padded = np.pad(_stretched(image, shape, scales), np.c_[spare // 2, spare - spare // 2])
     shares = _session().run(None, {"image": normalized(padded)})[0]
-    return np.array([_stretched(each, grid.shape, 1 / scales, spare // 2) for each in shares])
+    parts = np.empty((len(shares), *grid.shape), np.float32)
+    for part, share in zip(parts, shares, strict=True):
+        part[:] = _stretched(share, grid.shape, 1 / scales, spare // 2)
+    return parts
 
 
 def _stretched(image: Image, shape: ArrayLike, steps: ArrayLike, first: ArrayLike = 0) -> Image:

@@ -114,10 +114,10 @@ def _threshold(
         gain = coil_gain(
             given_pre, region, grid, [(part.start + part.stop - 1) / 2 for part in near]
         )
-        pre, rise = given_pre / gain, given_rise / gain
-        box = bounding_box(region, reaches[1])
+        rise, box = given_rise / gain, bounding_box(region, reaches[1])
         inner, outer = (largest_near(region[box], reach) for reach in reaches)
-        background = gland_rise(pre[box], rise[box], region[box], outer & ~inner & allowed[box])
+        pre = given_pre[box] / np.broadcast_to(gain, rise.shape)[box]
+        background = gland_rise(pre, rise[box], region[box], outer & ~inner & allowed[box])
         level = max(float(percentile(rise[box][region[box]], 65)), 0.8 * peak)
         found = region, level, background
         previous = cut
@@ -156,7 +156,7 @@ def gland_rise(pre: Image, rise: Image, lesion: Region, shell: Region) -> float:
 
     Gland is whatever part of the `shell` was about as bright as the lesion before contrast.
     """
-    around = rise[shell][_alike(pre[shell], median(pre[lesion]), 1.35)]
+    around = rise[shell & _alike(pre, median(pre[lesion]), 1.35)]
     # If under a tenth of the shell is gland, add zeros, so that the result tends to that of fat.
     around = np.append(around, np.zeros(max(int(np.count_nonzero(shell) * 0.1) - around.size, 1)))
     return max(float(percentile(around, 75)), 0)
