@@ -17,19 +17,18 @@ def percentile(values: NDArray[Any], percent: float) -> Any:
     3.0
     """
     rank, share = divmod((values.size - 1) * (percent / 100), 1)
-    return np.quantile(_from_rank(values, int(rank)), share)
+    low, high = _from_rank(values, int(rank))
+    return low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
 
 
 def median(values: NDArray[Any]) -> Any:
     """Return `np.median` of all the values."""
-    if values.size % 2:
-        return percentile(values, 50)
-    return _from_rank(values, values.size // 2 - 1).mean()
+    low, high = _from_rank(values, (values.size - 1) // 2)
+    return np.minimum(low, high) if values.size % 2 else (low + high) / 2
 
 
-def _from_rank(values: NDArray[Any], rank: int) -> NDArray[Any]:
-    """Return the value of a rank and that of the next. If there is a NaN, the second is one."""
-    if values.size < 2:
-        return values.ravel()
-    ordered = np.partition(values, rank, axis=None)
-    return np.array([ordered[rank], ordered[min(rank + 1, values.size - 1) :].min()])
+def _from_rank(values: NDArray[Any], rank: int) -> tuple[Any, Any]:
+    """Return the value of a rank and that of the next, as floats. A NaN makes the second one."""
+    ordered = np.partition(values, rank, axis=None) if values.size else np.array([np.nan])
+    pair = np.array([ordered[rank], ordered[min(rank + 1, ordered.size - 1) :].min()])
+    return tuple(pair if pair.dtype.kind == "f" else pair.astype(float))
