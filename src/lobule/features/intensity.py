@@ -36,17 +36,12 @@ FIRST_ORDER = {
     "root_mean_square": ("the root of the mean square", 1),
 }
 
-HISTOGRAM = {
-    "entropy": "the entropy of the grey levels, in bits",
-    "uniformity": "the sum of the grey levels' squared shares",
-}
-
 _CONSTANT = Missing("the region's values are all equal")
 _NO_MIDDLE = Missing("no value lies between the 10th and 90th percentile")
 
 
 def first_order(values: ArrayLike, shift: float = 0) -> dict[str, float]:
-    """Return the statistics of `FIRST_ORDER`. NaN and infinite values are left out.
+    """Return the statistics of `FIRST_ORDER`, in order. NaN and infinite values are left out.
 
     Percentiles interpolate linearly between ranks, as NumPy's do. `shift` is added to the
     values before they are squared, for the energy and the root mean square.
@@ -86,12 +81,4 @@ def first_order(values: ArrayLike, shift: float = 0) -> dict[str, float]:
         ),
         "energy": array.size * (m2 + (mean + shift) ** 2),
         "root_mean_square": math.sqrt(m2 + (mean + shift) ** 2),
-    }
-
-
-def histogram_statistics(of_voxels: dict[str, float]) -> dict[str, float]:
-    """Pick `HISTOGRAM` from the `size_statistics` of a matrix that counts each voxel once."""
-    return {
-        "entropy": of_voxels["level_entropy"],
-        "uniformity": of_voxels["level_nonuniformity_normalized"],
     }

@@ -7,7 +7,7 @@ depend on its code alone, and area and volume follow from counting the codes.
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -45,12 +45,11 @@ class Mesh:
         self._sums, self._half_steps = kernels.mesh.march(codes, cubes, *padded.strides[:2])
         self._spacing = np.array(spacing_mm, dtype=float)
         self._voxel_mm3 = math.prod(spacing_mm)
-        self._squares, self._terms = _cube_table(closed)
+        self._areas, self._terms = _cube_areas(closed, *spacing_mm), _cube_table(closed)[1]
 
     @cached_property
     def area_mm2(self) -> float:
-        areas = np.sqrt(self._spacing**-2 @ self._squares).reshape(256, -1)
-        return float((self._sums[:, 3] @ areas).sum() * self._voxel_mm3)
+        return float(np.vdot(self._sums[:, 3], self._areas) * self._voxel_mm3)
 
     @cached_property
     def volume_mm3(self) -> float:
@@ -67,6 +66,13 @@ class Mesh:
         steps = self._half_steps
         planes = np.zeros(steps.shape[1], np.uint32) if across is None else steps[across]
         return kernels.mesh.widest(self.vertices_mm.T, planes)
+
+
+@lru_cache(16)
+def _cube_areas(closed: bool, *spacing_mm: float) -> NDArray[np.float64]:
+    """Return each code's area, over a voxel's volume."""
+    squares = np.array(spacing_mm, float) ** -2 @ _cube_table(closed)[0]
+    return np.sqrt(squares).reshape(256, -1).sum(axis=1)
 
 
 @cache

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.errors import InputError
-from lobule.features.intensity import FIRST_ORDER, HISTOGRAM, first_order, histogram_statistics
+from lobule.features.intensity import FIRST_ORDER, first_order
 from lobule.features.texture.discretize import Bins
 from lobule.features.texture.glcm import ONE_LEVEL
-from lobule.features.texture.sizes import size_statistics
+from lobule.features.texture.sizes import HISTOGRAM, histogram_values, size_values
 
 # Each tag, with our name for it and its identifiers for intensities and for grey levels.
 _FIRST_ORDER = {
@@ -72,8 +72,8 @@ def statistics(values: NDArray[np.float64]) -> dict[str, float]:
 def of_levels(levels: NDArray[np.uint16], n_levels: int) -> dict[str, float]:
     found, counts = first_order(levels), np.bincount(levels, minlength=n_levels + 1)[1:]
     features = {f"ih_{tag}": found[key] for tag, (key, _, code) in _FIRST_ORDER.items() if code}
-    spread = histogram_statistics(size_statistics(counts[:, None], levels.size))
-    features |= {f"ih_{name}": value for name, value in spread.items()}
+    spread = histogram_values(size_values(counts[:, None], levels.size))
+    features |= {f"ih_{name}": value for name, value in zip(HISTOGRAM, spread, strict=True)}
     modes = np.flatnonzero(counts == counts.max()) + 1.0
     features["ih_mode"] = float(modes[np.abs(modes - found["mean"]).argmin()])
     slopes = np.gradient(counts) if n_levels > 1 else None

@@ -13,8 +13,6 @@ from lobule.schema import Missing
 
 Aggregation = Literal["2D", "2.5D", "3D"]
 
-Statistics = dict[str, float]
-
 
 _GLCM = {
     "joint_max": ("MaximumProbability", "GYBY"),
@@ -138,16 +136,17 @@ def measure(
     features = {}
     for family, directions in _PARTS:
         flat = {"cm": glcm.FLAT_VALUES, "ngt": ngtdm.FLAT_VALUES}.get(family, {})
+        names = list({"cm": glcm.GLCM, "ngt": ngtdm.NGTDM}.get(family, sizes.STATISTICS))
         each = [part[family, directions] for part in parts]
         for tag, (name, _) in _FAMILIES[family][0].items():
-            values = [(weight, statistics[name]) for weight, statistics in each]
+            values = [(weight, found[names.index(name)]) for weight, found in each]
             features[_tag(family, tag, aggregation, directions)] = _mean(values, flat.get(name))
     return features
 
 
 def _measure_block(
     levels: NDArray[np.uint16], n_levels: int, steps: NDArray[np.int32], planar: bool
-) -> dict[tuple[str, str], tuple[int, Statistics]]:
+) -> dict[tuple[str, str], tuple[int, list[float]]]:
     """Return the statistics of each of `_PARTS`, with the number of matrices that they average."""
     inside = levels > 0
     region = Region(inside, planar=planar)
@@ -158,16 +157,16 @@ def _measure_block(
         distances, counts.zone[counts.patch[region.offsets]], steps[inside].view(np.uint32)
     )
     n_paired = int(pairs.any(axis=(1, 2)).sum())
-    tones = ngtdm.ngtdm_statistics(counts.dependence, counts.tone, count_isolated=False)
+    tones = ngtdm.ngtdm_values(counts.dependence, counts.tone, count_isolated=False)
     return {
-        ("cm", "_avg"): (n_paired, glcm.glcm_statistics(pairs)),
-        ("cm", "_comb"): (n_paired > 0, glcm.glcm_statistics(pairs.sum(axis=0))),
-        ("rlm", "_avg"): (1, sizes.size_statistics(runs, n)),
-        ("rlm", "_comb"): (1, sizes.size_statistics(runs.sum(axis=0), n * len(runs))),
-        ("szm", ""): (1, sizes.zone_statistics(counts.zone_level, counts.zone_size, n_levels, n)),
-        ("dzm", ""): (1, sizes.zone_statistics(counts.zone_level, distances, n_levels, n)),
+        ("cm", "_avg"): (n_paired, glcm.glcm_values(pairs)),
+        ("cm", "_comb"): (n_paired > 0, glcm.glcm_values(pairs.sum(axis=0))),
+        ("rlm", "_avg"): (1, sizes.size_values(runs, n)),
+        ("rlm", "_comb"): (1, sizes.size_values(runs.sum(axis=0), n * len(runs))),
+        ("szm", ""): (1, sizes.zone_values(counts.zone_level, counts.zone_size, n_levels, n)),
+        ("dzm", ""): (1, sizes.zone_values(counts.zone_level, distances, n_levels, n)),
         ("ngt", ""): (n_paired > 0, tones),
-        ("ngl", ""): (1, sizes.size_statistics(counts.dependence, n)),
+        ("ngl", ""): (1, sizes.size_values(counts.dependence, n)),
     }
 
 

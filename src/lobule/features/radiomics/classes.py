@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from lobule.checks import numbers, require_choice, require_whole, several
 from lobule.errors import InputError
-from lobule.features.intensity import histogram_statistics
 from lobule.features.radiomics.image_types import slice_order
 from lobule.features.radiomics.names import DEFAULT_FEATURES, Chosen, choose
 from lobule.features.texture import glcm, ngtdm, sizes
@@ -21,13 +20,12 @@ from lobule.features.texture.windows import Windows
 from lobule.schema import Missing
 
 Norm = Literal["manhattan", "euclidean", "infinity"]
-Statistics = dict[str, float]
+Statistics = list[float]
+"""Those of a class, in the order of `MEASURED`."""
 
 MAX_DISTANCE = 10  # voxels
 _ORDERS = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}
-_NO_LINE: Statistics = dict.fromkeys(
-    sizes.STATISTICS, Missing("no two voxels of the region lie in a line")
-)
+_NO_LINE = Missing("no two voxels of the region lie in a line")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +88,7 @@ class Classes:
 
     def of_pairs(self, pairs: NDArray[Any], weights: NDArray[Any] | None) -> Statistics:
         merged = pairs if weights is None else np.einsum("i,ijk", weights, pairs)
-        return glcm.glcm_statistics(merged, mcc="MCC" in self.chosen[1]["glcm"])
+        return glcm.glcm_values(merged, mcc="MCC" in self.chosen[1]["glcm"])
 
     def of_runs(
         self, runs: NDArray[Any], n_voxels: int, weights: NDArray[Any] | None
@@ -99,8 +97,8 @@ class Classes:
         if weights is not None:
             n_voxels *= weights[runs.any(axis=(1, 2))].sum()
             runs = np.einsum("i,ijk", weights, runs)
-        found = sizes.size_statistics(runs, n_voxels)
-        return _NO_LINE if math.isnan(found["small"]) else found
+        found = sizes.size_values(runs, n_voxels)
+        return [_NO_LINE] * len(found) if math.isnan(found[0]) else found
 
 
 class Texture:
@@ -142,14 +140,14 @@ class Texture:
         if self.windows and ("gldm" in wanted or "ngtdm" in wanted):
             tolerance = settings.dependence_tolerance
             (dependence,), (tone,) = self.windows.neighbors(levels[None], n_levels, tolerance)
-        found = {"gldm": sizes.size_statistics(dependence, n)}
-        found["firstorder"] = histogram_statistics(found["gldm"])
+        found = {"gldm": sizes.size_values(dependence, n)}
+        found["firstorder"] = sizes.histogram_values(found["gldm"])
         if "glcm" in wanted:
             found["glcm"] = settings.of_pairs(pairs, self.pair_weights)
         if "glrlm" in wanted:
             found["glrlm"] = settings.of_runs(counts.runs[self.lines], n, self.run_weights)
         if "glszm" in wanted:
-            found["glszm"] = sizes.zone_statistics(counts.zone_level, counts.zone_size, n_levels, n)
+            found["glszm"] = sizes.zone_values(counts.zone_level, counts.zone_size, n_levels, n)
         if "ngtdm" in wanted:
-            found["ngtdm"] = ngtdm.ngtdm_statistics(dependence, tone, count_isolated=True)
+            found["ngtdm"] = ngtdm.ngtdm_values(dependence, tone, count_isolated=True)
         return found

@@ -1,11 +1,11 @@
 """The steps from an image and a mask to PyRadiomics' columns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from operator import itemgetter
-from typing import Any, ClassVar, Literal
+from functools import cache, cached_property, partial, reduce
+from operator import iadd, itemgetter
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,10 @@ from lobule.checks import require_choice, require_whole, several
 from lobule.core import Mask, Volume
 from lobule.errors import InputError, Undefined
 from lobule.features.extraction import Extraction, InRecipe, Sample, slices_first, unit_to
-from lobule.features.intensity import FIRST_ORDER, HISTOGRAM, first_order
+from lobule.features.intensity import FIRST_ORDER, first_order
 from lobule.features.radiomics.classes import Classes, Statistics, Texture
 from lobule.features.radiomics.image_types import ImageTypes, Place, Values
-from lobule.features.radiomics.names import choose
+from lobule.features.radiomics.names import MEASURED, choose
 from lobule.features.shape import FLAT_SHAPE, SHAPE, Shape
 from lobule.features.texture import glcm, ngtdm, sizes
 from lobule.imaging.filters.separable import wavelet_reach
@@ -28,6 +28,7 @@ Mode = Literal["absolute", "relative", "sigma"]
 
 _COUNTED = {"gldm": "dependence", "glrlm": "runs", "glszm": "zones"}
 _MARGIN = 5  # what PyRadiomics keeps around the mask when it resamples
+_span = itemgetter(*map(MEASURED["firstorder"].index, ("minimum", "maximum")))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,18 +142,15 @@ class RadiomicsSet(Classes, ImageTypes, Extraction):
         features = self._blank | self._shape(sample.kept() if self.resegment_shape else mask)
         if not self.chosen[1]:
             return features
-        pickers = _pickers(chosen := several(self.features))
+        pick = _picker(chosen := several(self.features))
         texture = Texture(self, sample.inside, image.grid.spacing_mm, self.across)
         for name, values in self.each_image(Place(image, mask.window, sample.inside)):
             columns = _columns(name, chosen)
             if isinstance(values, Missing):
                 features.update(dict.fromkeys(columns, values))
-                continue
-            found = self._measure(name, values, texture, image.grid.voxel_mm3)
-            picked: tuple[float, ...] = ()
-            for family, pick in pickers:
-                picked += pick(found[family])[1:]
-            features.update(zip(columns, picked, strict=True))
+            else:
+                found = self._measure(name, values, texture, image.grid.voxel_mm3)
+                features.update(zip(columns, pick(found), strict=False))
         return features
 
     def _shape(self, mask: Mask) -> dict[str, float]:
@@ -178,7 +176,7 @@ class RadiomicsSet(Classes, ImageTypes, Extraction):
     def binned(self) -> bool:
         """Whether any chosen feature needs grey levels."""
         return any(
-            family != "firstorder" or not HISTOGRAM.keys().isdisjoint(names.values())
+            family != "firstorder" or not sizes.HISTOGRAM.keys().isdisjoint(names.values())
             for family, names in self.chosen[1].items()
         )
 
@@ -197,20 +195,20 @@ class RadiomicsSet(Classes, ImageTypes, Extraction):
             raise InputError(f"In {image}: {error}" if filtered else error) from None
 
     def intensity(self, values: Values, voxel_mm3: float) -> Statistics:
+        """Return the first-order statistics that need no grey levels."""
         found = first_order(values, self.value_shift)
-        found["total_energy"] = found["energy"] * voxel_mm3
-        return found
+        return [*found.values(), found["energy"] * voxel_mm3]
 
     def _measure(
         self, image: str, values: Values, texture: Texture, voxel_mm3: float
-    ) -> dict[str, Statistics]:
+    ) -> Statistics:
+        """Return the statistics of the chosen classes, end to end."""
         intensity = self.intensity(values, voxel_mm3)
         if not self.binned:
-            return {"firstorder": intensity}
-        span = intensity["minimum"], intensity["maximum"]
-        found = texture.measure(*self.levels(image, values, span))
-        found["firstorder"] |= intensity
-        return found
+            return intensity
+        found = texture.measure(*self.levels(image, values, _span(intensity)))
+        found["firstorder"] = intensity + found["firstorder"]
+        return reduce(iadd, map(found.get, self.chosen[1]), [])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,7 +244,7 @@ class Radiomics(InRecipe, RadiomicsSet):
         if family == "firstorder" and key in FIRST_ORDER:
             return f"In {image}: {FIRST_ORDER[key][0]}.", unit_to(unit, FIRST_ORDER[key][1])
         if family == "firstorder":
-            return f"In {image}, in {self.bins}: {HISTOGRAM[key]}.", ""
+            return f"In {image}, in {self.bins}: {sizes.HISTOGRAM[key]}.", ""
         text = {"glcm": glcm.explain, "ngtdm": ngtdm.explain}.get(family) or partial(
             sizes.explain, _COUNTED[family]
         )
@@ -271,7 +269,9 @@ def _columns(image: str, features: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @cache
-def _pickers(features: tuple[str, ...]) -> list[tuple[str, Any]]:
-    """Each picks its first statistic twice, so that even a single feature comes in a tuple."""
-    keys = {family: list(names.values()) for family, names in choose(features)[1].items()}
-    return [(family, itemgetter(each[0], *each)) for family, each in keys.items()]
+def _picker(features: tuple[str, ...]) -> Callable[[Statistics], tuple[float, ...]]:
+    """Pick `_columns` from the classes' statistics, and one more so that it is always a tuple."""
+    classes = choose(features)[1]
+    measured = [(family, key) for family in classes for key in MEASURED[family]]
+    wanted = [(family, key) for family, names in classes.items() for key in names.values()]
+    return itemgetter(*map(measured.index, wanted), 0)

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from lobule.checks import require_whole, several
 from lobule.core import Mask, Volume
 from lobule.errors import InputError
-from lobule.features.intensity import histogram_statistics
 from lobule.features.radiomics.classes import Statistics
 from lobule.features.radiomics.feature_set import RadiomicsSet
 from lobule.features.radiomics.image_types import Place, Values
+from lobule.features.radiomics.names import MEASURED
 from lobule.features.texture import glcm, ngtdm, sizes
 from lobule.features.texture.maps import MAP_NAMES, MAX_RADIUS, glcm_maps
 from lobule.features.texture.windows import Windows
@@ -82,8 +82,9 @@ class _Mapper:
             found = self._slid()
         if others := [key for key in keys if key not in found]:
             rows = np.empty((len(others), np.count_nonzero(self.centres)), np.float32)
+            places = [MEASURED[family].index(key) for key in others]
             for voxel, statistics in enumerate(self._each_window(family)):
-                rows[:, voxel] = [statistics[key] for key in others]
+                rows[:, voxel] = [statistics[at] for at in places]
             found |= dict(zip(others, rows, strict=True))
         return np.array([found[key] for key in keys])
 
@@ -134,8 +135,8 @@ class _Mapper:
         for batch, binned in zip(batches(values, math.nan), batches(levels, 0), strict=True):
             for own, bins in zip(batch, binned, strict=True):
                 counts = np.bincount(bins, minlength=n_levels + 1)[1:, None]
-                histogram = histogram_statistics(sizes.size_statistics(counts, 1))
-                yield settings.intensity(own, voxel_mm3) | histogram
+                histogram = sizes.histogram_values(sizes.size_values(counts, 1))
+                yield settings.intensity(own, voxel_mm3) + histogram
 
     def _textures(
         self,
@@ -150,8 +151,8 @@ class _Mapper:
             weights = settings.weights(windows.directions, spacing_mm, runs=False)
             for pairs in windows.pairs(levels, n_levels):
                 both = pairs + pairs.swapaxes(1, 2) if settings.symmetric else pairs
-                found = settings.of_pairs(both, weights)
-                yield found | glcm.FLAT_VALUES if found["Imc1"] is glcm.ONE_LEVEL else found
+                found = zip(glcm.GLCM, settings.of_pairs(both, weights), strict=True)
+                yield [glcm.FLAT_VALUES[name] if x is glcm.ONE_LEVEL else x for name, x in found]
         elif family == "glrlm":
             weights = settings.weights(windows.touching, spacing_mm, runs=True)
             for runs, n in zip(windows.runs(levels, n_levels), counted, strict=True):
@@ -159,11 +160,11 @@ class _Mapper:
         elif family == "glszm":
             zones = windows.zones(levels, n_levels)
             for own, zone, n in zip(levels.astype(np.uint32), zones, counted, strict=True):
-                yield sizes.zone_statistics(own, zone, n_levels, n)
+                yield sizes.zone_values(own, zone, n_levels, n)
         else:
             matrices = windows.neighbors(levels, n_levels, settings.dependence_tolerance)
             for dependence, tone, n in zip(*matrices, counted, strict=True):
                 if family == "gldm":
-                    yield sizes.size_statistics(dependence, n)
+                    yield sizes.size_values(dependence, n)
                 else:
-                    yield ngtdm.ngtdm_statistics(dependence, tone, count_isolated=True)
+                    yield ngtdm.ngtdm_values(dependence, tone, count_isolated=True)

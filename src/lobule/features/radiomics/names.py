@@ -3,7 +3,8 @@
 from functools import cache
 
 from lobule.errors import InputError
-from lobule.features.texture import glcm, ngtdm
+from lobule.features.intensity import FIRST_ORDER
+from lobule.features.texture import glcm, ngtdm, sizes
 
 _SHAPE = {
     "Elongation": "elongation",
@@ -126,6 +127,14 @@ _WITHDRAWN = {
     "glcm": ("Dissimilarity", "Homogeneity1", "Homogeneity2", "SumVariance"),
     "gldm": ("DependencePercentage", "GrayLevelNonUniformityNormalized"),
 }
+
+MEASURED: dict[str, tuple[str, ...]] = {
+    "firstorder": (*FIRST_ORDER, "total_energy", *sizes.HISTOGRAM),
+    "glcm": tuple(glcm.GLCM),
+    "ngtdm": tuple(ngtdm.NGTDM),
+    **dict.fromkeys(("gldm", "glrlm", "glszm"), tuple(sizes.STATISTICS)),
+}
+"""For each class but those of shape, our names for the values that it lists, in their order."""
 
 Chosen = dict[str, dict[str, str]]
 """For each class, its features' names, each with ours."""

@@ -44,21 +44,28 @@ FLAT_VALUES = {"Correlation": 1.0, "Imc1": 0.0, "MCC": 0.0}
 
 ONE_LEVEL = Missing("the region has a single grey level")
 NO_PAIRS = Missing("no two voxels of the region touch")
+_VARIANCE = list(GLCM).index("SumSquares")
 
 
 def glcm_statistics(
     matrices: NDArray[Any], *, log_base: float = 2, mcc: bool = False
 ) -> dict[str, float]:
-    """Return the statistics of `GLCM` for one matrix of counts, or their mean over a stack.
-
-    A matrix need not be symmetric, and an empty one is skipped. In a stack, a matrix of one level
-    has correlation 1, and 0 for the information measures and MCC. If that is all there is, they
-    are missing. MCC takes longer than all the others, so it is left out unless `mcc`.
+    """Return `glcm_values` by name.
 
     >>> checkerboard = np.array([[0, 6], [6, 0]])
     >>> statistics = glcm_statistics(checkerboard, log_base=math.e, mcc=True)
     >>> [round(statistics[name], 4) for name in ("Correlation", "JointEntropy", "Imc2", "MCC")]
     [-1.0, 0.6931, 0.866, 1.0]
+    """
+    return dict(zip(GLCM, glcm_values(matrices, log_base, mcc), strict=True))
+
+
+def glcm_values(matrices: NDArray[Any], log_base: float = 2, mcc: bool = False) -> list[float]:
+    """List the statistics of `GLCM` for one matrix of counts, or their mean over a stack.
+
+    A matrix need not be symmetric, and an empty one is skipped. In a stack, a matrix of one level
+    has correlation 1, and 0 for the information measures and MCC. If that is all there is, they
+    are missing. MCC takes longer than all the others, so it is NaN unless `mcc`.
     """
     n_levels = matrices.shape[-1]
     if matrices.shape[-2] != n_levels or n_levels > MAX_LEVELS:
@@ -66,13 +73,13 @@ def glcm_statistics(
     stack, table = stacked(matrices)
     values = kernels.cooccurrence.matrix_statistics(stack, table, 1 / math.log(log_base)).tolist()
     if math.isnan(values[0]):
-        return dict.fromkeys(GLCM, NO_PAIRS)
-    statistics = dict(zip(GLCM, values, strict=False))
-    if mcc:
-        statistics["MCC"] = kernels.correlation.maximal_correlation(stack, _arbitrary_vector())
-    if statistics["SumSquares"] < 1e-20 and np.count_nonzero(stack.any(axis=0)) == 1:
-        statistics |= dict.fromkeys(FLAT_VALUES, ONE_LEVEL)
-    return statistics
+        return [NO_PAIRS] * len(GLCM)
+    values.append(
+        kernels.correlation.maximal_correlation(stack, _arbitrary_vector()) if mcc else math.nan
+    )
+    if values[_VARIANCE] < 1e-20 and np.count_nonzero(stack.any(axis=0)) == 1:
+        return [ONE_LEVEL if n in FLAT_VALUES else x for n, x in zip(GLCM, values, strict=True)]
+    return values
 
 
 def explain(name: str) -> str:

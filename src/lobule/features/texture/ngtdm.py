@@ -24,10 +24,10 @@ FLAT_VALUES = {"Coarseness": 1e6, "Contrast": 0.0, "Busyness": 0.0, "Strength": 
 _FLAT = Missing("the region's grey levels vary too little: the formula divides by 0")
 
 
-def ngtdm_statistics(
+def ngtdm_values(
     dependence: NDArray[np.int32], tone: NDArray[np.int64], *, count_isolated: bool
-) -> dict[str, float]:
-    """Return the statistics of `NGTDM` from those two matrices of `Counts`.
+) -> list[float]:
+    """List the statistics of `NGTDM` from those two matrices of `Counts`.
 
     PyRadiomics counts a voxel that has no neighbour, with a difference of 0. IBSI leaves it out.
     """
@@ -37,11 +37,8 @@ def ngtdm_statistics(
         )
     values = kernels.matrices.tone_statistics(dependence, tone, count_isolated)
     if all(map(math.isnan, values)):
-        return dict.fromkeys(NGTDM, NO_PAIRS)
-    return {
-        name: value if math.isfinite(value) else _FLAT
-        for name, value in zip(NGTDM, values, strict=True)
-    }
+        return [NO_PAIRS] * len(NGTDM)
+    return [value if math.isfinite(value) else _FLAT for value in values]
 
 
 def explain(name: str) -> str:

@@ -31,6 +31,12 @@ STATISTICS = {
 }
 """The formulas that all four families share, in the kernel's order."""
 
+HISTOGRAM = {
+    "entropy": "the entropy of the grey levels, in bits",
+    "uniformity": "the sum of the grey levels' squared shares",
+}
+_OF_LEVELS = [*map(list(STATISTICS).index, ("level_entropy", "level_nonuniformity_normalized"))]
+
 _COUNTED = {
     "runs": "runs of equal voxels in a line that have level i and length j",
     "zones": "zones of touching equal voxels that have level i and size j",
@@ -39,18 +45,17 @@ _COUNTED = {
 }
 
 
-def size_statistics(
+def size_values(
     matrices: NDArray[Any], n_voxels: float, sizes: NDArray[np.float64] | None = None
-) -> dict[str, float]:
-    """Return `STATISTICS` for one (level, size) matrix, or their mean over a stack.
+) -> list[float]:
+    """List `STATISTICS` for one (level, size) matrix, or their mean over a stack.
 
     Each matrix covers `n_voxels`. Its columns stand for `sizes`: by default 1, 2, 3 and so on.
     """
     stack, table = stacked(matrices)
     if sizes is None:
         sizes = _counting(stack.shape[2])
-    values = kernels.matrices.size_statistics(stack, sizes, float(n_voxels), table)
-    return dict(zip(STATISTICS, values.tolist(), strict=True))
+    return kernels.matrices.size_statistics(stack, sizes, float(n_voxels), table).tolist()
 
 
 @lru_cache(256)
@@ -58,12 +63,17 @@ def _counting(n: int) -> NDArray[np.float64]:
     return np.arange(1.0, n + 1)
 
 
-def zone_statistics(
+def zone_values(
     levels: NDArray[np.uint32], sizes: NDArray[np.uint32], n_levels: int, n_voxels: int
-) -> dict[str, float]:
-    """Return `STATISTICS` for zones of these levels and sizes (or distances). Size 0 is no zone."""
+) -> list[float]:
+    """List `STATISTICS` for zones of these levels and sizes (or distances). Size 0 is no zone."""
     matrix, found = kernels.matrices.tabulate(levels, sizes, int(n_levels))
-    return size_statistics(matrix, n_voxels, found)
+    return size_values(matrix, n_voxels, found)
+
+
+def histogram_values(of_voxels: list[float]) -> list[float]:
+    """Pick `HISTOGRAM` from the `size_values` of a matrix that counts each voxel once."""
+    return [of_voxels[at] for at in _OF_LEVELS]
 
 
 def explain(counted: str, name: str) -> str:
