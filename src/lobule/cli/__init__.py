@@ -9,8 +9,8 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lobule.collector import collect_seldom
 from lobule.errors import InputError
+from lobule.startup import collect_seldom
 from lobule.version import __version__
 
 COMMANDS = (

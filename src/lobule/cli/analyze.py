@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lobule.cli.exams import OneExam, given_with_exam
 from lobule.cli.options import Output, RandomState, Recipes, Segmenter, Settings
+from lobule.startup import postpone_imports
 
 
 def analyze(
@@ -34,6 +35,7 @@ def analyze(
         Save the enhancement maps in the air, chest and fat too. That can take 200 MB.
     """
     arguments = given_with_exam(locals())
+    postpone_imports()
     from lobule.report.exam import KEY_NUMBERS
     from lobule.report.page import number
     from lobule.workflows.lesion import analyzed

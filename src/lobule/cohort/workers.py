@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import loky
 import psutil
 
-from lobule.collector import collect_seldom
+from lobule.startup import collect_seldom, postpone_imports
 
 T = TypeVar("T")
 
@@ -191,5 +191,6 @@ def _follow(parent: int, quiet: bool) -> None:
     if quiet:
         logging.getLogger("lobule.kernels").setLevel(logging.ERROR)
     collect_seldom()
+    postpone_imports()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
