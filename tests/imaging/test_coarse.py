@@ -112,3 +112,25 @@ def test_the_tips_of_a_profile(seed, length, apart):
     tips, heights = _tips(profile, apart)
     np.testing.assert_array_equal(np.sort(tips), expected)
     np.testing.assert_allclose(heights[tips.argsort()], found["prominences"])
+
+
+@quick
+@given(
+    st.integers(0, 999), st.permutations(range(3)), st.lists(st.booleans(), min_size=3, max_size=3)
+)
+def test_blocks_of_a_turned_crop_join_into_the_same_mask(seed, order, flips):
+    rng = np.random.default_rng(seed)
+    steps = (np.diag(MM) * np.where(flips, -1, 1))[order]
+    grid = Grid.from_axes((7, 8, 9), (0, 0, 0), steps)
+    crop = np.s_[1:6, 2:8, 0:7]
+    expected = np.zeros(grid.shape, bool)
+    expected[crop] = rng.random(expected[crop].shape) < rng.choice([0, 0.02, 0.5])
+    fine = grid.crop(crop).upright("axial")
+    turned = grid.view(expected, fine)
+    windows = [(part, *fine.whole[1:]) for part in (slice(0, 2), slice(2, fine.shape[0]))]
+
+    mask = Coarse(fine, 2).mask(((window, turned[window]) for window in windows), grid)
+
+    np.testing.assert_array_equal(mask.array, expected)
+    assert mask.count == expected.sum()
+    assert not mask.count or mask.window == bounding_box(expected)

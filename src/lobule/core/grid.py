@@ -1,7 +1,7 @@
 """Where voxels lie in the patient."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations, product
@@ -232,6 +232,12 @@ class Grid:
         expected = corners @ mapping[:3, :3].T + mapping[:3, 3]
         error = self.to_index(other.to_patient(corners)) - expected
         return bool(np.abs(error).max() < _SAME_PLACE_VOXELS)
+
+
+def covering(windows: Iterable[Window]) -> Window:
+    """Return the smallest window that holds all of `windows`, or one voxel if there are none."""
+    axes = list(zip(*windows, strict=True)) or [(slice(0, 1),)] * 3
+    return tuple(slice(min(x.start for x in axis), max(x.stop for x in axis)) for axis in axes)
 
 
 def relative(inner: Window, outer: Window) -> Window:

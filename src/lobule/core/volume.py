@@ -2,7 +2,7 @@
 
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lobule.core.grid import Grid, Window, voxel_window
+from lobule.core.grid import Grid, Window, covering, voxel_window
 from lobule.errors import GridError, Undefined
 
 
@@ -92,14 +92,21 @@ class Mask(Volume):
     @classmethod
     def from_block(cls, block: NDArray[np.bool_] | bool, window: Window, grid: Grid) -> Self:
         """Build the mask that is `block` in `window` and empty elsewhere."""
+        return cls.from_blocks([(window, block)], grid)
+
+    @classmethod
+    def from_blocks(cls, blocks: Iterable[tuple[Window, ArrayLike]], grid: Grid) -> Self:
+        """Build the mask that holds what each block does in its window, and nothing else."""
         # Pages of a private map take no memory until they are written to, and most never are.
         pages = mmap.mmap(-1, math.prod(grid.shape), access=mmap.ACCESS_COPY)
-        array = np.ndarray(grid.shape, bool, pages)
-        np.copyto(array[window], True, where=np.asarray(block, bool))
-        mask, part = cls(array, grid), cls(array[window], grid.crop(window))
-        vars(mask)["count"] = part.count  # only the block need be searched
-        if part.count:
-            pairs = zip(window, part.window, strict=True)
+        array, windows = np.ndarray(grid.shape, bool, pages), []
+        for window, block in blocks:
+            np.copyto(array[window], True, where=np.asarray(block, bool))
+            windows.append(window)
+        mask, window = cls(array, grid), covering(windows)  # only this need be searched
+        vars(mask)["count"] = int(np.count_nonzero(array[window]))
+        if mask.count:
+            pairs = zip(window, bounding_box(array[window]), strict=True)
             vars(mask)["window"] = tuple(
                 slice(w.start + p.start, w.start + p.stop) for w, p in pairs
             )

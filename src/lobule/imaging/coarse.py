@@ -1,8 +1,9 @@
 """Coarse copies of a grid, and filters whose sizes are in millimetres."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from lobule import kernels
-from lobule.core import Grid, Window
+from lobule.core import Grid, Mask, Window
 
 Image = NDArray[np.floating]
 Region = NDArray[np.bool_]
@@ -85,6 +86,15 @@ class Coarse:
                 rows, columns = ndimage.find_objects(slab.view(np.uint8))[0]
                 parts = self.grid.widen((slice(first, first + step), rows, columns), (0, 1, 1))
                 yield self.fine_window(parts)
+
+    def mask(self, blocks: Iterable[tuple[Window, Region]], grid: Grid) -> Mask:
+        """Join blocks of fine voxels into a mask on `grid`, of which `fine` is a turned crop."""
+
+        def placed(window: Window, block: Region) -> tuple[Window, Region]:
+            own = self.fine.crop(window)
+            return (there := grid.window_of(own)), own.view(block, grid.crop(there))
+
+        return Mask.from_blocks(starmap(placed, blocks), grid)
 
     def fine_window(self, window: Window) -> Window:
         """Return the fine voxels of a coarse window. The last block takes those left over."""

@@ -1,16 +1,11 @@
 """Masks combined and taken apart, at the cost of their bounding boxes and not of the whole grid."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from lobule.core import Grid, Mask, Window
-
-
-def covering(windows: Iterable[Window]) -> Window:
-    """Return the smallest window that holds all of `windows`, or one voxel if there are none."""
-    axes = list(zip(*windows, strict=True)) or [(slice(0, 1),)] * 3
-    return tuple(slice(min(x.start for x in axis), max(x.stop for x in axis)) for axis in axes)
+from lobule.core import Grid, Mask
+from lobule.core.grid import covering
 
 
 def union(masks: Sequence[Mask]) -> Mask:

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lobule.core import Exam, Lesion, Mask
+from lobule.core.grid import covering
 from lobule.errors import InputError, Undefined
 from lobule.features.burden import Ftv
 from lobule.features.case import Case, Memo
 from lobule.features.sources.tissues import Breast, Fgt
-from lobule.imaging.regions import combined, covering, piece_at, pieces
+from lobule.imaging.regions import combined, piece_at, pieces
 from lobule.outline.anatomy import RankedCandidates
 from lobule.outline.built_in import BuiltIn
 from lobule.outline.finding import outline

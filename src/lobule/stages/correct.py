@@ -17,9 +17,10 @@ from typing import Self
 import numpy as np
 
 from lobule.core import Box, Exam, Grid, Lesion, Mask
+from lobule.core.grid import covering
 from lobule.errors import InputError, Undefined
 from lobule.features.case import Case
-from lobule.imaging.regions import combined, covering, pieces
+from lobule.imaging.regions import combined, pieces
 from lobule.imaging.segment.overlap import dice
 from lobule.outline.finding import outline
 from lobule.recipes import Recipe

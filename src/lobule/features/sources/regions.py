@@ -8,11 +8,11 @@ import numpy as np
 from annotated_types import Gt, Lt
 
 from lobule.core import Mask, Volume, Window
+from lobule.core.grid import covering
 from lobule.errors import Undefined
 from lobule.features.case import Case, Source
 from lobule.features.sources.motion import Shifts
 from lobule.imaging.kinetics.curves import percent_enhancement, subtraction
-from lobule.imaging.regions import covering
 from lobule.outline.anatomy import OutlinedCandidates, on_named_side
 from lobule.outline.bed import carried_box
 from lobule.outline.built_in import BuiltIn

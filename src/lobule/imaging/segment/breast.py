@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from lobule.core import Grid, Mask
+from lobule.core import Grid, Mask, Window
 from lobule.errors import Undefined
 from lobule.imaging.coarse import TOUCHING, Image, Region, blur, finite, largest_near
 from lobule.imaging.segment.overview import Overview
@@ -135,15 +135,16 @@ class Breasts:
             faint = 0.2 * signal[self.region[box]].mean() + 1e-30
             middle[box] = 0.55 * high + 0.45 * low
             weight[box] = beside_air / (high - low + faint)
-        array = np.zeros(coarse.fine.shape, bool)
-        for window in coarse.slabs(self.region):
+
+        def refined(window: Window) -> Region:
             inside = coarse.enlarge(share, window)
             edge = np.flatnonzero((inside > 0.2) & (inside < 0.8))
             signal = blur(finite(view.phases[0][window]), coarse.fine, 0.6).take(edge)
             signal -= coarse.enlarge(middle, window).take(edge)
             inside.ravel()[edge] += signal * coarse.enlarge(weight, window).take(edge)
-            np.greater(inside, 0.5, out=array[window])
-        return Mask(array, coarse.fine).padded(grid)
+            return inside > 0.5
+
+        return coarse.mask(((x, refined(x)) for x in coarse.slabs(self.region)), grid)
 
     @cached_property
     def midline(self) -> float | None:

@@ -35,10 +35,9 @@ def clustered_fgt(image: Volume, breasts: Breasts, grid: Grid, *, bright: bool) 
     values = np.concatenate([signal for _, _, signal in blocks])
     # With two clusters in one dimension, membership passes one half midway between the centres.
     cut = fuzzy_c_means(values[:: 1 + values.size // _SAHA_SAMPLE, None], 2).centers.mean()
-    array = np.zeros(coarse.fine.shape, bool)
-    for window, inside, signal in blocks:
-        array[window][inside] = (signal > cut) == bright
-    return Mask(array, coarse.fine).padded(grid)
+    for _, inside, signal in blocks:
+        inside[inside] = (signal > cut) == bright
+    return coarse.mask((block[:2] for block in blocks), grid)
 
 
 def _reader(image: Volume, fine: Grid) -> Callable[[Grid], NDArray[Any]]:

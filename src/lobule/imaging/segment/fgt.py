@@ -47,7 +47,8 @@ class Gland:
         # Gland reaches the skin at the nipple. Further back, and on the chest, there is only fat.
         margin = _SKIN_MM + 4 * np.clip(1 + breasts.behind_mm / breasts.length_mm, 0, 1)
         room = np.minimum(view.depth_mm - margin, -breasts.behind_mm - _WALL_MM)
-        room = np.minimum(room, (breasts.relative_thickness[:, None] - 0.25) * breasts.length_mm)
+        thickness = (breasts.relative_thickness[:, None] - 0.25) * breasts.length_mm
+        room = np.minimum(room, thickness.astype(np.float32))
         allowed = breasts.region
         # The network is too coarse to outline strands of gland, but it knows where gland can be.
         if view.supplied is None:
@@ -119,15 +120,14 @@ class Gland:
         view, coarse = self.breasts.view, self.breasts.view.coarse
         pre = view.phases[0]
         sigma_mm = self._smoothing_mm(pre)
-        array = np.zeros(coarse.fine.shape, bool)
-        for window in coarse.slabs(self.clearance_mm > 0):
+
+        def gland(window: Window) -> Region:
             wider = coarse.fine.widen(window, voxels(coarse.fine, 2.5 * sigma_mm))
             signal = blur(finite(pre[wider]), coarse.fine, sigma_mm)[relative(window, wider)]
             bright = signal > coarse.enlarge(self.threshold, window)
-            array[window] = (bright == view.fat_suppressed) & (
-                coarse.enlarge(self.clearance_mm, window) > 0
-            )
-        return Mask(array, coarse.fine).padded(grid)
+            return (bright == view.fat_suppressed) & (coarse.enlarge(self.clearance_mm, window) > 0)
+
+        return coarse.mask(((x, gland(x)) for x in coarse.slabs(self.clearance_mm > 0)), grid)
 
     def _smoothing_mm(self, pre: NDArray[Any]) -> float:
         """Return the least smoothing that keeps the noise of fat from crossing the threshold."""

@@ -5,7 +5,6 @@
 
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +13,6 @@ from lobule import kernels
 from lobule.core import Grid
 from lobule.imaging.coarse import Image
 from lobule.threads import thread_count
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
 
 WEIGHTS = Path(__file__).with_name("network.onnx")
 VOXEL_MM = 2.5
@@ -42,8 +38,8 @@ def normalized(image: Image) -> Image:
     return np.log(image / np.float32(max(level, 1e-30)) + 0.04) + 0.7
 
 
-def classify(image: Image, grid: Grid) -> Image:
-    """Return the probability of each `Part` at each voxel, as (part, slice, row, column).
+def classify(image: Image, grid: Grid) -> list[Image]:
+    """Return, for each `Part`, its probability at each voxel.
 
     `grid` must be upright and axial, with voxels of 1.5 mm or more.
     """
@@ -51,11 +47,8 @@ def classify(image: Image, grid: Grid) -> Image:
     shape = np.ceil((np.array(grid.shape) - 1) / scales + 1).astype(int)
     spare = -shape % STRIDE
     padded = np.pad(_stretched(image, shape, scales), np.c_[spare // 2, spare - spare // 2])
-    shares = _session().run(None, {"image": normalized(padded)})[0]
-    parts = np.empty((len(shares), *grid.shape), np.float32)
-    for part, share in zip(parts, shares, strict=True):
-        part[:] = _stretched(share, grid.shape, 1 / scales, spare // 2)
-    return parts
+    shares = _shares(normalized(padded))
+    return [_stretched(share, grid.shape, 1 / scales, spare // 2) for share in shares]
 
 
 def _stretched(image: Image, shape: ArrayLike, steps: ArrayLike, first: ArrayLike = 0) -> Image:
@@ -67,12 +60,17 @@ def _stretched(image: Image, shape: ArrayLike, steps: ArrayLike, first: ArrayLik
     return kernels.smoothing.interpolate(np.ascontiguousarray(image, np.float32), *places)
 
 
-def _session() -> "InferenceSession":
-    """Load the network anew for each image: a session would keep its memory."""
+def _shares(image: Image) -> Image:
+    """Run the network. Its memory would outlive this in a kept session, or in its own output."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = thread_count()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(WEIGHTS.read_bytes(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(WEIGHTS.read_bytes(), options, ["CPUExecutionProvider"])
+    shares, arrays = np.empty((len(Part), *image.shape), np.float32), session.io_binding()
+    arrays.bind_cpu_input("image", image)
+    arrays.bind_ortvalue_output("shares", onnxruntime.OrtValue.ortvalue_from_numpy(shares))
+    session.run_with_iobinding(arrays)
+    return shares

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lobule.core import Dce, Grid, Mask, Volume
+from lobule.core import Dce, Grid, Mask, Volume, Window
+from lobule.core.grid import covering
+from lobule.core.volume import bounding_box
 from lobule.errors import Undefined
 from lobule.imaging.coarse import Coarse, Image, Region, blur, distance_mm, finite
 from lobule.imaging.segment.network import Part, classify
@@ -59,12 +61,10 @@ class Overview:
     @classmethod
     def of(cls, images: Dce | Volume, breast: Mask | None = None) -> Self:
         volumes = [_magnitude(images)] if isinstance(images, Volume) else _three_phases(images)
-        measured = volumes[0].array > 0
-        if not measured.any():
-            raise Undefined(_NO_BODY)
-        if breast is not None:
-            measured |= breast.on(images.grid).array
-        grid = images.grid.crop(Mask(measured, images.grid).window).upright("axial")
+        windows = [_measured(volumes[0].array)]
+        if breast is not None and breast.count:
+            windows.append(breast.on(images.grid).window)
+        grid = images.grid.crop(covering(windows)).upright("axial")
         coarse = Coarse(grid, VOXEL_MM)
         extent = np.multiply(coarse.grid.shape, coarse.grid.spacing_mm)
         if min(coarse.grid.shape) < 3 or (extent < MIN_EXTENT_MM).any():
@@ -104,8 +104,8 @@ class Overview:
         return self.coarse.shrink(self.phases[2]) if self.dynamic else self.pre
 
     @cached_property
-    def parts(self) -> Image:
-        """The network's probability of each `Part`, as (part, slice, row, column).
+    def parts(self) -> list[Image]:
+        """The network's probability of each `Part`.
 
         The network sees the phase before contrast. The gland is found in that phase, and the skin
         must match it even if the patient moves afterwards.
@@ -216,6 +216,14 @@ def _magnitude(image: Volume) -> Volume:
     if values.min() < _LOWEST:
         raise Undefined("the image's values lie far below 0, so it is no T1-weighted image")
     return Volume(image.array - values.min(), image.grid)
+
+
+def _measured(array: NDArray) -> Window:
+    """Return the block that holds all signal above 0."""
+    slices, plane = (np.fmax.reduce(array, axes, keepdims=True) > 0 for axes in ((1, 2), 0))
+    if not plane.any():
+        raise Undefined(_NO_BODY)
+    return bounding_box(slices)[:1] + bounding_box(plane)[1:]
 
 
 def _three_phases(dce: Dce) -> list[Volume]:
