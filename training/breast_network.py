@@ -65,23 +65,26 @@ class Network(nn.Module):
             levels.append(down(levels[-1]))
         features = levels.pop()
         for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
-            features = up(levels.pop() + functional.interpolate(narrow(features), scale_factor=2))
+            features = up(self.added(levels.pop(), narrow(features)))
         return self.last(features)
 
+    def added(self, fine, coarse):
+        return fine + functional.interpolate(coarse, scale_factor=2)
 
-class Shipped(nn.Module):
-    """The network with the output that the package reads: (class, slice, row, column) shares."""
 
-    def __init__(self, network):
-        super().__init__()
-        self.network = network
+class Shipped(Network):
+    """The same network, in the steps that ONNX Runtime takes quickly.
+
+    It gives the odds of the last layer's classes, which the package turns into shares.
+    """
 
     def forward(self, image):
-        scores = self.network(image[None, None])
-        *_, slices, rows, columns = scores.shape
-        odds = scores.reshape(len(Part), -1).clamp(max=80).exp()  # ONNX's softmax is far slower
-        shares = (odds / odds.sum(0)).reshape(len(Part), 2, 2, 2, slices, rows, columns)
-        return shares.permute(0, 4, 1, 5, 2, 6, 3).reshape(-1, 2 * slices, 2 * rows, 2 * columns)
+        return super().forward(image[None, None]).squeeze(0).clamp(max=80).exp()
+
+    def added(self, fine, coarse):
+        planes = functional.interpolate(coarse.flatten(1, 2), scale_factor=2)
+        pairs = fine.reshape(1, -1, 2, *fine.shape[3:])
+        return (pairs + planes.unsqueeze(2)).reshape(fine.shape)
 
 
 def body(number, folder):
@@ -132,15 +135,15 @@ def loss_of(scores, parts):
 
 
 def export(network, path):
-    shipped = Shipped(Network())
-    shipped.network.load_state_dict(network.state_dict())
+    shipped = Shipped()
+    shipped.load_state_dict(network.state_dict())
     torch.onnx.export(
         shipped.eval(),
         torch.zeros(32, 32, 32),
         path,
         input_names=["image"],
-        output_names=["shares"],
-        dynamic_axes={"image": dict(enumerate("zyx")), "shares": dict(enumerate("zyx", 1))},
+        output_names=["odds"],
+        dynamic_axes={"image": dict(enumerate("zyx")), "odds": dict(enumerate("ZYX", 1))},
         dynamo=False,
     )
 

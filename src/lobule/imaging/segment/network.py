@@ -3,6 +3,7 @@
 `docs/network.md` is its model card, and `training/breast_network.py` trains it.
 """
 
+from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 
@@ -60,17 +61,33 @@ def _stretched(image: Image, shape: ArrayLike, steps: ArrayLike, first: ArrayLik
     return kernels.smoothing.interpolate(np.ascontiguousarray(image, np.float32), *places)
 
 
-def _shares(image: Image) -> Image:
-    """Run the network. Its memory would outlive this in a kept session, or in its own output."""
+def _shares(image: Image) -> Iterator[Image]:
+    """Yield each part's probabilities on the voxels of a normalized image, all in one array."""
+    odds = _odds(image).reshape(len(Part), 2, 2, 2, *np.floor_divide(image.shape, 2))
+    total, share = odds.sum(axis=0), np.empty(image.shape, np.float32)
+    for own in odds:
+        for z, y, x in np.ndindex(2, 2, 2):
+            np.divide(own[z, y, x], total[z, y, x], out=share[z::2, y::2, x::2])
+        yield share
+
+
+def _odds(image: Image) -> Image:
+    """Run the network, which gives the odds of each part for the eight voxels of each block.
+
+    Its memory would outlive this call in a kept session, or in an output of its own.
+    """
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = thread_count()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    for axis, size in zip("zyx", image.shape, strict=True):  # which lets steps share their memory
+        options.add_free_dimension_override_by_name(axis, size)
     session = onnxruntime.InferenceSession(WEIGHTS.read_bytes(), options, ["CPUExecutionProvider"])
-    shares, arrays = np.empty((len(Part), *image.shape), np.float32), session.io_binding()
+    odds = np.empty((8 * len(Part), *np.floor_divide(image.shape, 2)), np.float32)
+    arrays = session.io_binding()
     arrays.bind_cpu_input("image", image)
-    arrays.bind_ortvalue_output("shares", onnxruntime.OrtValue.ortvalue_from_numpy(shares))
+    arrays.bind_ortvalue_output("odds", onnxruntime.OrtValue.ortvalue_from_numpy(odds))
     session.run_with_iobinding(arrays)
-    return shares
+    return odds
