@@ -81,7 +81,7 @@ def draw_anatomy(grid: Grid, build: Build, density: float, rng: np.random.Genera
     sideways = ((np.abs(x) - build.breast_offset) ** 2 + (z / 1.1) ** 2) / build.breast_radius**2
     mound = np.sqrt(sideways + forward**2 + (np.maximum(y - 30, 0) / 25) ** 2)
     surface = smooth_minimum(wall - build.fat, (mound - 1) * build.breast_radius, 12)
-    slope = np.linalg.norm(np.gradient(surface, *grid.spacing_mm), axis=0)
+    slope = np.sqrt(sum(part**2 for part in np.gradient(surface, *grid.spacing_mm)))
     depth = -surface / np.maximum(slope, 0.2)  # below the skin's surface
 
     labels = np.zeros(grid.shape, np.uint8)

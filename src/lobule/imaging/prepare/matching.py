@@ -44,7 +44,7 @@ def match_series(image: Volume, dce: Dce, lesion: Mask) -> Shift:
     # Points between the voxels, as interpolation would otherwise favour shifts of whole voxels.
     places = rng.choice(voxels, _POINTS) + rng.uniform(-0.5, 0.5, (_POINTS, 3))
     points = upright.grid.to_patient(places)
-    points = points[image.grid.covers(points)]
+    points = np.asfortranarray(points[image.grid.covers(points)])  # quicker to shift
     if len(points) < _FEW_POINTS:
         raise Undefined("too little of the lesion's surroundings is in both series")
     own = _Sampler(image, points, 0)

@@ -9,9 +9,9 @@ updated by a Gaussian mean of those estimates, which is too wide to squeeze a le
 repeated, from coarse voxels to fine ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ _UNEXPLAINED = 0.02
 # The weight of a second mean, three times as wide, that fills in where the cells show no pattern.
 _WIDER = 0.03
 _SETTLED_VOXELS = 0.02
+_UPPER = np.triu_indices(3)
 
 
 @dataclass(frozen=True)
@@ -106,13 +107,15 @@ class Cells:
         """
         field = warp.field_mm
         parts = [field, *(_slope(field, axis) for axis in (1, 2, 3))]
-        local = np.stack([part.reshape(3, -1).T[self.index] for part in parts], axis=2)
-        local[..., 0] += self.places - moving.grid.affine[:3, 3]
-        local[..., 1:] += self.lattice.affine[:3, :3]
-        local = np.linalg.inv(moving.grid.affine[:3, :3]).astype(np.float32) @ local
-        values = kernels.warping.sample_cells(moving.array, local, self._offsets)
-        fit = (self._design @ _unit(values)[0][..., None])[..., 0]
-        fit[(np.abs(2 * local[..., 0] + 1 - moving.grid.shape) > moving.grid.shape).any(axis=1)] = 0
+        local = np.stack([part.reshape(3, -1).take(self.index, axis=1) for part in parts], axis=1)
+        local[:, 0] += self.places.T - moving.grid.affine[:3, 3:]
+        local[:, 1:] += self.lattice.affine[:3, :3, None]
+        to_index = np.linalg.inv(moving.grid.affine[:3, :3]).astype(np.float32)
+        local = (to_index @ local.reshape(3, -1)).reshape(local.shape)
+        values = kernels.warping.sample_cells(moving.array, np.moveaxis(local, 2, 0), self._offsets)
+        fit = (self._design @ _unit(values, out=values)[0][..., None])[..., 0]
+        shape = np.array(moving.grid.shape)[:, None]
+        fit[(np.abs(2 * local[:, 0] + 1 - shape) > shape).any(axis=0)] = 0
         if not self.any_contrast:
             fit[fit[:, 0] < 0] = 0
         return fit[:, 0], fit[:, 1:]
@@ -140,25 +143,22 @@ class Cells:
             np.log(1 + _UNEXPLAINED - self.compare(moving, each.on(self.lattice))[0] ** 2)
             for each in (Warp.shift((0, 0, 0)), warp)
         )
-        return self.spread((self.share * (before - after))[:, None], sigma_mm)[0]
+        return next(self.spread((self.share * (before - after))[:, None], sigma_mm))[0]
 
-    def spread(self, values: Image, sigma_mm: float) -> Image:
-        """Return Gaussian sums of (cell, n) values over the lattice, as (n, slice, row, column)."""
+    def spread(self, values: Image, *sigmas_mm: float) -> Iterator[Image]:
+        """Yield Gaussian sums of (cell, n) values over the lattice, as (n, slice, row, column)."""
         full = np.zeros((values.shape[1], *self.lattice.shape), np.float32)
         full.reshape(len(full), -1)[:, self.index] = values.T
-        across, down, along = (_bell(d, sigma_mm) for d in self._distances_mm)
-        planes = (down @ (full @ along)).reshape(*full.shape[:2], -1)
-        return (across @ planes).reshape(full.shape)
-
-    @cached_property
-    def _distances_mm(self) -> list[Image]:
-        sizes = zip(self.lattice.shape, self.lattice.spacing_mm, strict=True)
-        axes = (np.arange(n) * mm for n, mm in sizes)
-        return [np.subtract.outer(axis, axis).astype(np.float32) for axis in axes]
+        for sigma_mm in sigmas_mm:
+            sizes = zip(self.lattice.shape, self.lattice.spacing_mm, strict=True)
+            across, down, along = (_bell(n, mm, sigma_mm) for n, mm in sizes)
+            planes = (down @ (full @ along)).reshape(*full.shape[:2], -1)
+            yield (across @ planes).reshape(full.shape)
 
     def _smooth_step(self, firmness: Image, pull: Image, stiffness_mm: float) -> Image:
-        said = np.concatenate([firmness[:, *np.triu_indices(3)], pull], axis=1)
-        sums = self.spread(said, stiffness_mm) + _WIDER * self.spread(said, 3 * stiffness_mm)
+        said = np.concatenate([firmness[:, *_UPPER], pull], axis=1)
+        near, wide = self.spread(said, stiffness_mm, 3 * stiffness_mm)
+        sums = near + _WIDER * wide
         (a, b, c, d, e, f), right = sums[:6].astype(np.float64), sums[6:]
         trace = a + d + f
         a, d, f = (x + (0.02 * trace + 1e-3 * trace.max() + 1e-12) for x in (a, d, f))
@@ -230,12 +230,12 @@ def _design(values: Image, beside: Image, slopes: Image) -> Image:
     return np.concatenate([pattern[:, None], _less(slopes / norms[:, None], basis)], axis=1)
 
 
-def _unit(values: Image) -> tuple[Image, Image]:
+def _unit(values: Image, out: Image | None = None) -> tuple[Image, Image]:
     """Return each row less its mean and scaled to length 1, and those lengths."""
     means = values.mean(axis=1, keepdims=True)
-    values = values - means
+    values = np.subtract(values, means, out=out)
     norms = np.sqrt(np.einsum("ij,ij->i", values, values))[:, None] + 1e-3 * np.abs(means) + 1e-20
-    return values / norms, norms
+    return np.divide(values, norms, out=values), norms
 
 
 def _less(patterns: Image, basis: Image) -> Image:
@@ -248,6 +248,9 @@ def _slope(array: NDArray[np.floating], axis: int) -> Image:
     return np.gradient(array, axis=axis) if array.shape[axis] > 1 else np.zeros_like(array)
 
 
-def _bell(distances_mm: Image, sigma_mm: float) -> Image:
+@lru_cache(64)
+def _bell(n: int, step_mm: float, sigma_mm: float) -> Image:
+    """Return the matrix that smooths a line of `n` cells."""
+    distances_mm = np.subtract.outer(*[np.arange(n) * step_mm] * 2).astype(np.float32)
     bell = np.exp(-0.5 * np.minimum(np.abs(distances_mm) / sigma_mm, 5) ** 2)
     return (bell / bell[len(bell) // 2].sum()).astype(np.float32)
