@@ -25,8 +25,10 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in _THREAD_SETTINGS} | {
     "VECLIB_MAXIMUM_THREADS": "1",
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": "1",
 }
+# glibc would hand freed memory back to the system, and fetch it again page by page for each exam.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 # Loading the libraries and kernels would otherwise pass for a leak, and restart the worker.
-_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}
+_ENVIRONMENT = _ONE_THREAD | _KEEP_MEMORY | {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}
 _IDLE_S = 600  # a Dask worker outlives the run, and should get its memory back
 
 

@@ -5,6 +5,7 @@ Each worker imports this module too, so its functions import what they alone nee
 
 import shutil
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,9 @@ def demo(
         )
         crew.meanwhile(_compile_radiomics, timeout_s=_TIMEOUT_S)
         from lobule.workflows.study import study
+
+        for name in ("bs4", "matplotlib.figure"):  # the report would load them with every core idle
+            import_module(name)
 
         (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
         return study(
