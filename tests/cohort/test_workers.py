@@ -71,3 +71,10 @@ def test_a_run_that_ends_early_leaves_nothing_at_work(tmp_path):
         assert not any(map(psutil.pid_exists, both))
         with pytest.raises(ValueError, match="negative"):
             list(crew.run(time.sleep, [-1, 600, 600], **LIMITS))
+
+
+def test_a_chore_is_done_once_while_the_workers_are_busy(tmp_path):
+    with local_crew(1) as crew:
+        crew.chores.append(partial(meet, tmp_path))  # each waits for the other
+        assert len(processes(crew, [tmp_path])) == 1
+        assert crew.chores == []

@@ -80,6 +80,8 @@ class Crew:
     def __init__(self, jobs: int | None) -> None:
         self._jobs, self._free_bytes = jobs, _free_bytes()
         self._members: list[tuple[Worker, ThreadPoolExecutor]] = []  # and who waits for each
+        self.chores: list[Callable[[], object]] = []
+        """What this process does once the next run has started, while it would only wait."""
 
     def run(
         self,
@@ -114,6 +116,8 @@ class Crew:
         try:
             for worker, thread in self._members:
                 thread.submit(serve, worker)
+            while self.chores:
+                self.chores.pop()()
             for _ in tasks:
                 position, result = _next(ended)
                 if isinstance(result, BaseException) and not isinstance(result, Lost):

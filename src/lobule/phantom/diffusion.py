@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from lobule import kernels
 from lobule.core import Acquisition, Dwi, Grid, Volume
 from lobule.core.exam import SIMULATOR
 from lobule.phantom.anatomy import Tissue
@@ -74,12 +75,12 @@ def acquire_diffusion(
     displaced = grid.affine.copy()
     displaced[1, 3] -= distortion_mm
     mapping, level = np.linalg.solve(adc.grid.affine, displaced), rng.uniform(500, 1500)
+    places = mapping[:3, :3] @ np.indices(grid.shape, float).reshape(3, -1) + mapping[:3, 3:]
     volumes = np.empty((len(b_values), *grid.shape), np.uint16)
     for i, b in enumerate(b_values):
         ideal = ndimage.gaussian_filter(unweighted * np.exp(-b * 1e-6 * adc.array), blur)
-        image = ndimage.affine_transform(
-            ideal, mapping, output_shape=grid.shape, order=1, mode="nearest"
-        )
+        image = kernels.warping.sample_in_doubles(ideal, places).astype(ideal.dtype)
+        image = image.reshape(grid.shape)
         noise = rng.standard_normal((2, *grid.shape), dtype=np.float32) / snr
         volumes[i] = np.minimum(level * np.hypot(image + noise[0], noise[1]) + 0.5, 65535)
     acquisition = Acquisition(

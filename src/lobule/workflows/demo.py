@@ -5,6 +5,7 @@ Each worker imports this module too, so its functions import what they alone nee
 
 import shutil
 from contextlib import closing
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 TARGET = "high_risk"
 _TIMEOUT_S = 600
+_NEEDED_LATER = ("bs4", "matplotlib.figure", "lobule.workflows.study")
 _NOTICE = """SIMULATED DATA. lobule made these exams and outcomes; no patient was scanned.
 
 Tumors of the high_risk patients were made more aggressive on average: larger, more varied, with
@@ -72,14 +74,13 @@ def demo(
         raise InputError("The demo takes 20 to 10,000 patients; validation needs at least 20.")
     folder = Path(output).resolve()
     with local_crew(jobs) as crew:
+        crew.chores += [partial(import_module, name) for name in _NEEDED_LATER]
         exams = simulate_cohort(
             folder, patients=patients, random_state=random_state, progress=progress
         )
         crew.meanwhile(_compile_radiomics, timeout_s=_TIMEOUT_S)
         from lobule.workflows.study import study
 
-        for name in ("bs4", "matplotlib.figure"):  # the report would load them with every core idle
-            import_module(name)
 
         (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
         return study(
