@@ -7,7 +7,7 @@ from typing import Any
 
 logger = logging.getLogger(__name__)
 
-_COMPILING = "Compiling the numerical code of this step: up to a minute, on first use only."
+_COMPILING = "Compiling the numerical code of this step: some seconds, on first use only."
 _NOT_KEPT = (
     "Compiling lobule's numerical code. Neither the install folder nor the home folder is "
     "writable, so every run will do so: set NUMBA_CACHE_DIR to a writable folder."
