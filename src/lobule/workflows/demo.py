@@ -81,7 +81,6 @@ def demo(
         crew.meanwhile(_compile_radiomics, timeout_s=_TIMEOUT_S)
         from lobule.workflows.study import study
 
-
         (folder / "study" / "manifest.csv").unlink(missing_ok=True)  # of an earlier demo
         return study(
             exams,
